@@ -1,0 +1,147 @@
+//! What is wrong with an input, and where.
+//!
+//! A diagnostic names fields but never quotes an env value: diagnostics end up in logs.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use crate::text::Printable;
+
+/// Where a text came from.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// A file, by the path that the user would recognise.
+    File(Arc<str>),
+    /// One key of a ConfigMap.
+    ConfigMapKey {
+        /// The file that holds the ConfigMap, unless it came from a cluster.
+        file: Option<Arc<str>>,
+        /// `namespace/name`, or the name alone.
+        config_map: Arc<str>,
+        /// The key.
+        key: Arc<str>,
+    },
+}
+
+impl Origin {
+    /// Whether `other` is this text or one embedded in it.
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(path), Self::ConfigMapKey { file, .. }) => file.as_ref() == Some(path),
+            _ => self == other,
+        }
+    }
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => Printable(path).fmt(f),
+            Self::ConfigMapKey { file, config_map, key } => {
+                if let Some(file) = file {
+                    write!(f, "{}, ", Printable(file))?;
+                }
+                write!(f, "ConfigMap {}, key {}", Printable(config_map), Printable(key))
+            }
+        }
+    }
+}
+
+/// A place in a text. Both numbers start at 1, and columns count characters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Position {
+    /// The line.
+    pub line: usize,
+    /// The column.
+    pub column: usize,
+}
+
+impl Position {
+    pub(crate) const START: Self = Self { line: 1, column: 1 };
+
+    /// The position reached after `text`.
+    pub(crate) fn after(self, text: &str) -> Self {
+        text.chars().fold(self, |Self { line, column }, c| match c {
+            '\n' => Self { line: line + 1, column: 1 },
+            _ => Self { line, column: column + 1 },
+        })
+    }
+}
+
+/// Whether an input can still be used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Severity {
+    /// It is used, but may not mean what its author intended.
+    Warning,
+    /// It is not used.
+    Error,
+}
+
+/// One finding. It displays as `origin:line:column: message`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// Whether the input can still be used.
+    pub severity: Severity,
+    /// The text at fault.
+    pub origin: Origin,
+    /// The place, unless the fault concerns the whole text.
+    pub position: Option<Position>,
+    /// The cause.
+    pub message: String,
+}
+
+impl Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.origin.fmt(f)?;
+        if let Some(Position { line, column }) = self.position {
+            write!(f, ":{line}:{column}")?;
+        }
+        write!(f, ": {}", Printable(&self.message))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+/// Collects the diagnostics of one text.
+#[derive(Debug)]
+pub(crate) struct Report {
+    pub(crate) origin: Origin,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+impl Report {
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self { origin, diagnostics: Vec::new() }
+    }
+
+    pub(crate) fn warn(&mut self, at: impl Into<Option<Position>>, message: impl Display) {
+        self.add(Severity::Warning, at.into(), &message);
+    }
+
+    /// Adds an error, and returns a copy for whoever must say why the text is unusable.
+    pub(crate) fn error(
+        &mut self,
+        at: impl Into<Option<Position>>,
+        message: impl Display,
+    ) -> Diagnostic {
+        self.add(Severity::Error, at.into(), &message)
+    }
+
+    pub(crate) fn first_error(&self) -> Option<&Diagnostic> {
+        self.diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error)
+    }
+
+    fn add(
+        &mut self,
+        severity: Severity,
+        position: Option<Position>,
+        message: &dyn Display,
+    ) -> Diagnostic {
+        let origin = self.origin.clone();
+        let diagnostic = Diagnostic { severity, origin, position, message: message.to_string() };
+        self.diagnostics.push(diagnostic.clone());
+        diagnostic
+    }
+}

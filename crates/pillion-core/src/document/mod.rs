@@ -1,0 +1,82 @@
+//! Reads YAML and JSON as kubectl does, keeping each value's position, and writes YAML.
+//!
+//! Every input goes through here. Serde's YAML crates each differ from kubectl somewhere (`0444`,
+//! `yes`, merge keys), and lose the positions that diagnostics need, so this module builds its
+//! own tree from a parser's events.
+
+mod encoding;
+mod json;
+mod node;
+mod scalar;
+mod write;
+mod yaml;
+
+pub(crate) use json::cause as json_error_cause;
+pub(crate) use node::{Field, Fields, Kind, Node};
+pub use write::to_yaml;
+
+use crate::diagnostic::{Diagnostic, Position, Report};
+
+/// How deeply lists and maps may nest in a document.
+const MAX_DEPTH: usize = 100;
+
+/// One document of a stream.
+#[derive(Debug)]
+pub(crate) struct Document {
+    pub(crate) root: Node,
+    /// Its YAML as written, when that can stand between two `---` lines as it is.
+    pub(crate) text: Option<String>,
+}
+
+#[derive(Debug)]
+struct SyntaxError {
+    position: Position,
+    message: String,
+}
+
+impl SyntaxError {
+    fn new(position: Position, message: impl Into<String>) -> Self {
+        Self { position, message: message.into() }
+    }
+
+    fn too_deep(position: Position) -> Self {
+        Self::new(position, format!("lists and maps nest more than {MAX_DEPTH} levels deep"))
+    }
+}
+
+/// Reads the documents of a file, leaving out empty ones. An error is also added to `report`.
+pub(crate) fn read(bytes: &[u8], report: &mut Report) -> Result<Vec<Document>, Diagnostic> {
+    let text = encoding::decode(bytes, report);
+    let documents = text.and_then(|text| parse(&text, report));
+    documents.map_err(|error| report.error(error.position, error.message))
+}
+
+fn parse(text: &str, report: &mut Report) -> Result<Vec<Document>, SyntaxError> {
+    if !text.trim_start().starts_with('{') {
+        return yaml::parse(text, report);
+    }
+    // A brace also starts YAML's flow style. If the text is neither, the reader that got further
+    // is the one that its author had in mind.
+    let known = report.diagnostics.len();
+    json::parse(text, report).or_else(|as_json| {
+        report.diagnostics.truncate(known);
+        yaml::parse(text, report).map_err(|as_yaml| {
+            let reach = |error: &SyntaxError| (error.position.line, error.position.column);
+            if reach(&as_json) > reach(&as_yaml) { as_json } else { as_yaml }
+        })
+    })
+}
+
+/// Looks for a top-level key's value in a file that does not parse.
+pub(crate) fn salvage(bytes: &[u8], key: &str, report: &Report) -> Option<String> {
+    let text = encoding::decode(bytes, &mut Report::new(report.origin.clone())).ok()?;
+    yaml::value_before_error(&text, key)
+        .or_else(|| text.lines().find_map(|line| yaml::value_before_error(unindented(line)?, key)))
+}
+
+fn unindented(line: &str) -> Option<&str> {
+    line.starts_with(|c: char| c.is_ascii_alphabetic() || c == '"').then_some(line)
+}
+
+#[cfg(test)]
+mod tests;

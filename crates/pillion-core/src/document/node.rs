@@ -1,0 +1,121 @@
+//! A JSON value that knows where it was written.
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde_json::{Number, Value};
+
+use crate::diagnostic::{Position, Report};
+use crate::text::Quoted;
+
+/// A value and its place. Clones share their contents, so an alias costs nothing until it is used.
+#[derive(Debug, Clone)]
+pub(crate) struct Node {
+    pub(crate) position: Position,
+    pub(crate) kind: Kind,
+    /// A number or boolean that prints otherwise than it was written, such as `1.10` or `yes`.
+    pub(crate) respelt: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Kind {
+    Null,
+    Bool(bool),
+    Number(Number),
+    String(Rc<str>),
+    List(Rc<[Node]>),
+    Map(Rc<Fields>),
+}
+
+pub(crate) type Fields = IndexMap<Rc<str>, Field>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Field {
+    pub(crate) key_position: Position,
+    pub(crate) value: Node,
+}
+
+impl Node {
+    pub(crate) fn new(position: Position, kind: Kind) -> Self {
+        Self { position, kind, respelt: false }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        match &self.kind {
+            Kind::Map(fields) => fields.get(key).map(|field| &field.value),
+            _ => None,
+        }
+    }
+
+    /// The entries of a map; none for any other value.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&str, &Field)> {
+        let fields = if let Kind::Map(fields) = &self.kind { Some(&**fields) } else { None };
+        fields.into_iter().flatten().map(|(key, field)| (&**key, field))
+    }
+
+    /// The items of a list; none for any other value.
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Kind::List(items) = &self.kind { items } else { &[] }
+    }
+
+    /// The items of the list under `key`.
+    pub(crate) fn list(&self, key: &str) -> &[Self] {
+        self.get(key).map(Self::items).unwrap_or_default()
+    }
+
+    pub(crate) fn as_str(&self) -> Option<&str> {
+        if let Kind::String(text) = &self.kind { Some(text) } else { None }
+    }
+
+    /// The string under `key`, unless it is empty.
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self.kind, Kind::Null)
+    }
+
+    pub(crate) fn to_value(&self) -> Value {
+        match &self.kind {
+            Kind::Null => Value::Null,
+            Kind::Bool(value) => Value::Bool(*value),
+            Kind::Number(number) => Value::Number(number.clone()),
+            Kind::String(text) => Value::from(&**text),
+            Kind::List(items) => items.iter().map(Self::to_value).collect(),
+            Kind::Map(_) => {
+                self.fields().map(|(key, field)| (key, field.value.to_value())).collect()
+            }
+        }
+    }
+}
+
+impl Kind {
+    /// A string, number or boolean as text.
+    pub(crate) fn to_text(&self) -> Option<Rc<str>> {
+        match self {
+            Self::String(text) => Some(Rc::clone(text)),
+            Self::Number(number) => Some(number.to_string().into()),
+            Self::Bool(value) => Some(value.to_string().into()),
+            Self::Null | Self::List(_) | Self::Map(_) => None,
+        }
+    }
+
+    pub(crate) fn describe(&self) -> &'static str {
+        match self {
+            Self::Null => "nothing",
+            Self::Bool(_) => "a boolean",
+            Self::Number(_) => "a number",
+            Self::String(_) => "a string",
+            Self::List(_) => "a list",
+            Self::Map(_) => "a map",
+        }
+    }
+}
+
+impl Field {
+    pub(crate) fn warn_of_repeat(&self, key: &str, report: &mut Report) {
+        let key = Quoted(key);
+        report.warn(self.key_position, format!("{key} is given twice; this later value is used"));
+    }
+}

@@ -1,0 +1,39 @@
+//! Values to YAML that kubectl reads back unchanged.
+
+use serde_json::Value;
+
+use crate::diagnostic::{Origin, Report};
+
+/// Writes one YAML document, with no `---`.
+///
+/// The writer's idea of what needs quotes is not exactly kubectl's, so the text is read back.
+/// If it differs, a plainer style is used: every string quoted, and at last JSON.
+pub fn to_yaml(value: &Value) -> String {
+    let write = |quote_all| {
+        let options = serde_saphyr::ser_options! {
+            quote_all: quote_all,
+            prefer_block_scalars: !quote_all,
+            folded_wrap_chars: usize::MAX,
+        };
+        let text = serde_saphyr::to_string_with_options(value, options).ok()?;
+        reads_back(&text, value).then_some(text)
+    };
+    write(false).or_else(|| write(true)).unwrap_or_else(|| format!("{}\n", escaped_json(value)))
+}
+
+fn reads_back(text: &str, value: &Value) -> bool {
+    let documents = super::yaml::parse(text, &mut Report::new(Origin::File("".into())));
+    !text.contains(needs_escape)
+        && matches!(documents.as_deref(), Ok([only]) if only.root.to_value() == *value)
+}
+
+/// Characters that kubectl's YAML 1.1 reader refuses or takes for line breaks.
+fn needs_escape(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t'))
+        || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
+}
+
+fn escaped_json(value: &Value) -> String {
+    let escape = |c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    format!("{value:#}").chars().map(escape).collect()
+}

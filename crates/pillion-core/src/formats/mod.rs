@@ -1,0 +1,151 @@
+//! Turns texts into definitions. Each document goes to the format that it is written in.
+
+mod tumblr;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::catalog::{Broken, Definition, Definitions, Good};
+use crate::diagnostic::{Diagnostic, Origin, Report};
+use crate::document::{self, Node};
+use crate::name::Name;
+use crate::text::Quoted;
+
+/// Texts that may refer to each other: the files under a folder, or the keys of a ConfigMap.
+///
+/// A path is relative to the shelf, has `/` between its parts, and never leads out of it.
+pub trait Shelf {
+    /// How diagnostics name the text at `path`.
+    fn origin(&self, path: &str) -> Origin;
+
+    /// The text at `path`, or why it cannot be read.
+    fn read(&mut self, path: &str) -> Result<Vec<u8>, String>;
+}
+
+/// Reads the definitions in the texts at `paths`. A fault in one leaves the others usable.
+pub fn load(shelf: &mut dyn Shelf, paths: &[String]) -> Definitions {
+    let mut loader =
+        Loader { shelf, parents: tumblr::Parents::default(), loaded: Definitions::default() };
+    for path in paths {
+        loader.text(path);
+    }
+    loader.loaded
+}
+
+/// Reads the definitions in every key of a cluster's ConfigMap, named as `namespace/name`.
+pub fn load_config_map(name: &str, entries: BTreeMap<String, Vec<u8>>) -> Definitions {
+    ConfigMap { file: None, name: name.into(), entries }.load()
+}
+
+struct Loader<'a> {
+    shelf: &'a mut dyn Shelf,
+    parents: tumblr::Parents,
+    loaded: Definitions,
+}
+
+impl Loader<'_> {
+    fn text(&mut self, path: &str) {
+        let mut report = Report::new(self.shelf.origin(path));
+        let bytes = self.shelf.read(path);
+        let documents = match &bytes {
+            Ok(bytes) => document::read(bytes, &mut report),
+            Err(cause) => Err(report.error(None, format!("cannot be read: {cause}"))),
+        };
+        // An editor may leave a file empty for a moment, so that is an error and not a deletion.
+        let documents = documents.and_then(|documents| match documents.as_slice() {
+            [] => Err(report.error(None, "holds no definition")),
+            _ => Ok(documents),
+        });
+        self.loaded.diagnostics.append(&mut report.diagnostics);
+        match documents {
+            Ok(documents) => documents.iter().for_each(|it| self.document(&it.root, path)),
+            Err(error) => {
+                let name = bytes.ok().and_then(|bytes| document::salvage(&bytes, "name", &report));
+                self.broken(path, name.and_then(|name| name.parse().ok()), error);
+            }
+        }
+    }
+
+    fn document(&mut self, root: &Node, path: &str) {
+        let mut report = Report::new(self.shelf.origin(path));
+        // A tumblr definition is the one format with no kind; it has its name at the top instead.
+        let kind = root.text("kind").filter(|_| root.get("name").is_none());
+        match (kind, report.origin.clone()) {
+            (None, origin) => {
+                match tumblr::compile(root, path, self.shelf, &mut self.parents, &mut report) {
+                    Ok(sidecar) => {
+                        let good = Good { origin, sidecar: Arc::new(sidecar), outdated_by: None };
+                        self.loaded.entries.push(Definition::Good(good));
+                    }
+                    Err((name, error)) => self.broken(path, name, error),
+                }
+            }
+            (Some("List" | "ConfigMapList"), _) => {
+                root.list("items").iter().for_each(|item| self.document(item, path));
+            }
+            (Some("ConfigMap"), Origin::File(file)) => {
+                match ConfigMap::from_manifest(root, file, &mut report) {
+                    Ok(config_map) => self.loaded.extend(&config_map.load()),
+                    Err(error) => self.broken(path, None, error),
+                }
+            }
+            (Some(kind), _) => {
+                let message = format!("skipped: kind {} does not define a sidecar", Quoted(kind));
+                report.warn(root.position, message);
+            }
+        }
+        self.loaded.diagnostics.append(&mut report.diagnostics);
+    }
+
+    /// With no name to go by, the file's own stands in: when `logger.yaml` is unreadable, a pod
+    /// that asks for `logger` should hear why, and not start without it.
+    fn broken(&mut self, path: &str, name: Option<Name>, error: Diagnostic) {
+        let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
+        let (origin, name) = (self.shelf.origin(path), name.or_else(|| stem.parse().ok()));
+        self.loaded.entries.push(Definition::Broken(Broken { origin, name, error }));
+    }
+}
+
+struct ConfigMap {
+    file: Option<Arc<str>>,
+    name: Arc<str>,
+    entries: BTreeMap<String, Vec<u8>>,
+}
+
+impl ConfigMap {
+    fn from_manifest(root: &Node, file: Arc<str>, report: &mut Report) -> Result<Self, Diagnostic> {
+        let metadata = |key| root.get("metadata").and_then(|metadata| metadata.text(key));
+        let name: Vec<_> = ["namespace", "name"].into_iter().filter_map(metadata).collect();
+        let mut entries = BTreeMap::new();
+        for (section, expected) in [("data", "a string"), ("binaryData", "base64")] {
+            for (key, field) in root.get(section).into_iter().flat_map(Node::fields) {
+                let bytes = field.value.as_str().and_then(|text| match section {
+                    "data" => Some(text.into()),
+                    _ => BASE64_STANDARD.decode(text).ok(),
+                });
+                let message = format!("{} in {section} must be {expected}", Quoted(key));
+                let bytes = bytes.ok_or_else(|| report.error(field.value.position, message))?;
+                entries.insert(key.to_owned(), bytes);
+            }
+        }
+        Ok(Self { file: Some(file), name: name.join("/").into(), entries })
+    }
+
+    fn load(mut self) -> Definitions {
+        let keys: Vec<_> = self.entries.keys().cloned().collect();
+        load(&mut self, &keys)
+    }
+}
+
+impl Shelf for ConfigMap {
+    fn origin(&self, key: &str) -> Origin {
+        let (file, config_map) = (self.file.clone(), self.name.clone());
+        Origin::ConfigMapKey { file, config_map, key: key.into() }
+    }
+
+    fn read(&mut self, key: &str) -> Result<Vec<u8>, String> {
+        self.entries.get(key).cloned().ok_or_else(|| "the ConfigMap has no such key".to_owned())
+    }
+}

@@ -1,0 +1,82 @@
+//! The definitions of tumblr's k8s-sidecar-injector.
+
+mod inherit;
+mod validate;
+
+use std::sync::LazyLock;
+
+pub(super) use inherit::Parents;
+use k8s_openapi::api::core::v1 as core;
+
+use super::Shelf;
+use crate::diagnostic::{Diagnostic, Report};
+use crate::document::{Kind, Node};
+use crate::inject::OPT_OUT;
+use crate::name::Name;
+use crate::schema::{Shape, conform};
+use crate::sidecar::Sidecar;
+
+static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
+    let containers = Shape::list_of::<core::Container>();
+    Shape::object([
+        ("name", Shape::String),
+        ("inherits", Shape::String),
+        ("initContainers", containers.clone()),
+        ("containers", containers),
+        ("volumes", Shape::list_of::<core::Volume>()),
+        ("env", Shape::list_of::<core::EnvVar>()),
+        ("volumeMounts", Shape::list_of::<core::VolumeMount>()),
+        ("hostAliases", Shape::list_of::<core::HostAlias>()),
+        ("imagePullSecrets", Shape::list_of::<core::LocalObjectReference>()),
+        ("labels", Shape::Map(Box::new(Shape::String))),
+        ("annotations", Shape::Map(Box::new(Shape::String))),
+        ("serviceAccountName", Shape::String),
+        ("hostNetwork", Shape::Bool),
+        ("hostPID", Shape::Bool),
+    ])
+});
+
+/// Compiles the document at `path`. If it is broken, gives its name, if it has one, and its first
+/// error.
+pub(super) fn compile(
+    root: &Node,
+    path: &str,
+    shelf: &mut dyn Shelf,
+    parents: &mut Parents,
+    report: &mut Report,
+) -> Result<Sidecar, (Option<Name>, Diagnostic)> {
+    let layer = read_layer(root, report);
+    let error = report.first_error().cloned();
+    if let (Some(error), false) = (&error, matches!(layer.kind, Kind::Map(_))) {
+        return Err((None, error.clone()));
+    }
+    let name = match (name(&layer, report), error) {
+        (name, Some(error)) => return Err((name.ok(), error)),
+        (name, None) => name.map_err(|error| (None, error))?,
+    };
+    match parents.resolve(&layer, path, shelf, report) {
+        Ok(spec) => Ok(Sidecar::new(name, spec)),
+        Err(error) => Err((Some(name), error)),
+    }
+}
+
+/// One document in its proper spelling, before inheritance.
+fn read_layer(root: &Node, report: &mut Report) -> Node {
+    let layer = conform(root, &SHAPE, report);
+    validate::layer(&layer, report);
+    layer
+}
+
+fn name(layer: &Node, report: &mut Report) -> Result<Name, Diagnostic> {
+    let Some(node) = layer.get("name") else {
+        return Err(report.error(layer.position, "the definition has no name"));
+    };
+    let name = node.as_str().unwrap_or_default().parse::<Name>();
+    let name = name.map_err(|cause| report.error(node.position, cause))?;
+    if name.as_str().split_once(':') == Some((OPT_OUT, "latest")) {
+        let message =
+            format!("a request for {OPT_OUT} declines sidecars; pods must ask for {name}");
+        report.warn(node.position, message);
+    }
+    Ok(name)
+}

@@ -1,0 +1,199 @@
+//! A pod being changed. Every change goes into the view and into the JSON Patch together, so
+//! later steps see earlier ones and each operation fits the pod as it is by then.
+
+use std::fmt::{Arguments, Write};
+
+use serde_json::Value;
+
+use crate::pod::{Container, List, Metadata, Mount, Pairs, Pod, Spec};
+use crate::sidecar;
+
+pub(super) struct Draft<'a> {
+    pod: Pod<'a>,
+    patch: Patch,
+}
+
+/// A container's place in the pod.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub(super) list: List,
+    pub(super) index: usize,
+}
+
+/// One of the two maps of a pod's metadata.
+#[derive(Clone, Copy)]
+pub(super) enum MetadataMap {
+    Labels,
+    Annotations,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(pod: &Pod<'a>) -> Self {
+        Self { pod: pod.clone(), patch: Patch::default() }
+    }
+
+    pub(super) fn pod(&self) -> &Pod<'a> {
+        &self.pod
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
+        let lists = List::ALL.map(|list| (list, self.pod.containers(list).len()));
+        lists
+            .into_iter()
+            .flat_map(|(list, count)| (0..count).map(move |index| Slot { list, index }))
+    }
+
+    pub(super) fn container(&self, slot: Slot) -> Option<&Container<'_>> {
+        self.pod.containers(slot.list).get(slot.index)
+    }
+
+    pub(super) fn add_container(&mut self, container: &'a sidecar::Container) {
+        let (spec, patch) = self.spec();
+        let (view, list) = (container.view(), container.list);
+        let json = view.json;
+        patch.append(spec.containers_mut(list), format_args!("/spec/{}", list.field()), view, json);
+    }
+
+    pub(super) fn add_volume(&mut self, volume: &'a sidecar::Entry) {
+        let (spec, patch) = self.spec();
+        patch.append(&mut spec.volumes, format_args!("/spec/volumes"), volume.view(), &volume.json);
+    }
+
+    pub(super) fn add_pull_secret(&mut self, secret: &'a sidecar::Entry) {
+        let (spec, patch) = self.spec();
+        let path = format_args!("/spec/imagePullSecrets");
+        patch.append(&mut spec.image_pull_secrets, path, secret.view(), &secret.json);
+    }
+
+    pub(super) fn add_host_alias(&mut self, alias: &'a sidecar::HostAlias) {
+        let (spec, patch) = self.spec();
+        let path = format_args!("/spec/hostAliases");
+        patch.append(&mut spec.host_aliases, path, alias.view.clone(), &alias.json);
+    }
+
+    pub(super) fn add_env(&mut self, slot: Slot, variable: &'a sidecar::Entry) {
+        if let Some((container, patch)) = self.container_mut(slot) {
+            let path = format_args!("/spec/{}/{}/env", slot.list.field(), slot.index);
+            patch.append(&mut container.env, path, variable.view(), &variable.json);
+        }
+    }
+
+    pub(super) fn add_mount(&mut self, slot: Slot, mount: &'a sidecar::Mount) {
+        if let Some((container, patch)) = self.container_mut(slot) {
+            let path = format_args!("/spec/{}/{}/volumeMounts", slot.list.field(), slot.index);
+            patch.append(&mut container.volume_mounts, path, mount.view(), &mount.json);
+        }
+    }
+
+    pub(super) fn remove_mounts(&mut self, slot: Slot, unwanted: impl Fn(&Mount<'_>) -> bool) {
+        let Some((container, patch)) = self.container_mut(slot) else { return };
+        let Some(mounts) = &mut container.volume_mounts else { return };
+        let (list, index) = (slot.list.field(), slot.index);
+        // From the end, so that no removal moves the next one's target.
+        for (position, _) in mounts.iter().enumerate().rev().filter(|(_, it)| unwanted(it)) {
+            patch.remove(format_args!("/spec/{list}/{index}/volumeMounts/{position}"));
+        }
+        mounts.retain(|mount| !unwanted(mount));
+    }
+
+    pub(super) fn set_service_account(&mut self, account: &'a str) {
+        let (spec, patch) = self.spec();
+        let json = Value::from(account);
+        spec.service_account_name = Some(account.into());
+        patch.add(format_args!("/spec/serviceAccountName"), format_args!("{json}"));
+        if let Some(older_spelling) = &mut spec.service_account {
+            *older_spelling = account.into();
+            patch.add(format_args!("/spec/serviceAccount"), format_args!("{json}"));
+        }
+    }
+
+    pub(super) fn use_host_network(&mut self) {
+        let (spec, patch) = self.spec();
+        patch.switch_on(&mut spec.host_network, format_args!("/spec/hostNetwork"));
+    }
+
+    pub(super) fn use_host_pid(&mut self) {
+        let (spec, patch) = self.spec();
+        patch.switch_on(&mut spec.host_pid, format_args!("/spec/hostPID"));
+    }
+
+    pub(super) fn set(&mut self, map: MetadataMap, key: &'a str, value: String) {
+        let patch = &mut self.patch;
+        let metadata: &mut Metadata<'_> =
+            patch.create(&mut self.pod.metadata, format_args!("/metadata"));
+        let (field, pairs) = match map {
+            MetadataMap::Labels => ("labels", &mut metadata.labels),
+            MetadataMap::Annotations => ("annotations", &mut metadata.annotations),
+        };
+        let Pairs(pairs) = patch.create(pairs, format_args!("/metadata/{field}"));
+        // Keys are checked when they are loaded: a slash is all that a pointer must escape.
+        let segment = key.replace('/', "~1");
+        let json = Value::from(value.as_str()).to_string();
+        patch.add(format_args!("/metadata/{field}/{segment}"), format_args!("{json}"));
+        pairs.push((key.into(), value.into()));
+    }
+
+    /// The patch, unless nothing changed.
+    pub(super) fn finish(self) -> Option<String> {
+        let Patch(operations) = self.patch;
+        (!operations.is_empty()).then(|| operations + "]")
+    }
+
+    fn spec(&mut self) -> (&mut Spec<'a>, &mut Patch) {
+        (self.patch.create(&mut self.pod.spec, format_args!("/spec")), &mut self.patch)
+    }
+
+    fn container_mut(&mut self, slot: Slot) -> Option<(&mut Container<'a>, &mut Patch)> {
+        let containers = self.pod.spec.as_mut()?.containers_mut(slot.list).as_mut()?;
+        Some((containers.get_mut(slot.index)?, &mut self.patch))
+    }
+}
+
+/// The text of a JSON Patch, less its closing bracket.
+#[derive(Default)]
+struct Patch(String);
+
+impl Patch {
+    /// Enough for a typical sidecar, so that the text is not moved as it grows.
+    const TYPICAL_BYTES: usize = 2048;
+
+    fn add(&mut self, path: Arguments<'_>, json: Arguments<'_>) {
+        self.push(format_args!(r#"{{"op":"add","path":"{path}","value":{json}}}"#));
+    }
+
+    fn remove(&mut self, path: Arguments<'_>) {
+        self.push(format_args!(r#"{{"op":"remove","path":"{path}"}}"#));
+    }
+
+    fn append<T>(&mut self, list: &mut Option<Vec<T>>, path: Arguments<'_>, item: T, json: &str) {
+        match list {
+            Some(_) => self.add(format_args!("{path}/-"), format_args!("{json}")),
+            None => self.add(path, format_args!("[{json}]")),
+        }
+        list.get_or_insert_default().push(item);
+    }
+
+    fn create<'m, T: Default>(&mut self, map: &'m mut Option<T>, path: Arguments<'_>) -> &'m mut T {
+        map.get_or_insert_with(|| {
+            self.add(path, format_args!("{{}}"));
+            T::default()
+        })
+    }
+
+    fn switch_on(&mut self, flag: &mut Option<bool>, path: Arguments<'_>) {
+        if flag.replace(true) != Some(true) {
+            self.add(path, format_args!("true"));
+        }
+    }
+
+    fn push(&mut self, operation: Arguments<'_>) {
+        if self.0.is_empty() {
+            self.0.reserve(Self::TYPICAL_BYTES);
+            self.0.push('[');
+        } else {
+            self.0.push(',');
+        }
+        // Writing to a string cannot fail.
+        let _ = self.0.write_fmt(operation);
+    }
+}

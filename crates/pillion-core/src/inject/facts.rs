@@ -1,0 +1,62 @@
+//! What the cluster is known to hold.
+
+use std::ops::Deref;
+
+use super::Keys;
+
+/// Whether an object exists. Unknown never counts as absent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fact<T> {
+    /// It exists.
+    Present(T),
+    /// It is known not to exist.
+    Absent,
+    /// Pillion cannot tell: there is no cluster, or no permission to look.
+    #[default]
+    Unknown,
+}
+
+impl<T: Deref> Fact<T> {
+    /// Borrows the object.
+    pub fn as_deref(&self) -> Fact<&T::Target> {
+        match self {
+            Self::Present(object) => Fact::Present(object),
+            Self::Absent => Fact::Absent,
+            Self::Unknown => Fact::Unknown,
+        }
+    }
+}
+
+/// The facts that concern one pod.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Facts<'a> {
+    /// The pod's namespace.
+    pub namespace: Fact<&'a Namespace>,
+}
+
+impl<'a> Facts<'a> {
+    /// Facts in which everything but the namespace is unknown.
+    pub fn new(namespace: Fact<&'a Namespace>) -> Self {
+        Self { namespace }
+    }
+}
+
+/// The little of a namespace that injection reads.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Namespace {
+    requests: Vec<(String, String)>,
+}
+
+impl Namespace {
+    /// Keeps, of the annotations that `annotation` looks up, those that `keys` gives a meaning.
+    pub fn new<'a>(keys: &Keys, annotation: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let requests =
+            keys.requests().filter_map(|key| Some((key.into(), annotation(key)?.into())));
+        Self { requests: requests.collect() }
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.requests.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds what one requested name stands for.
+
+use super::record::Record;
+use super::{Code, Reason};
+use crate::catalog::{Catalog, Definition};
+use crate::name::Name;
+use crate::sidecar::Sidecar;
+use crate::text::Quoted;
+
+const MAX_SUGGESTIONS: usize = 5;
+
+/// The sidecar to merge, or the reason why there is none.
+pub(super) fn find<'a>(
+    (written, name): &(&str, Option<Name>),
+    record: &Record,
+    catalog: &'a Catalog,
+    warnings: &mut Vec<String>,
+) -> Result<&'a Sidecar, Reason> {
+    let Some(name) = name else { return Err(unknown(written, catalog)) };
+    match (record.revision_of(name), catalog.get(name)) {
+        (Some(revision), definition) => {
+            let age = match definition {
+                Some(Definition::Good(good)) if good.sidecar.revision() != revision => {
+                    ", at another revision than the definition's, and is left as it is"
+                }
+                _ => "",
+            };
+            let sentence = format!("sidecar {name} is already in the pod{age}");
+            Err(Reason::new(definition.and(Some(name)), Code::AlreadyInjected, sentence))
+        }
+        (None, Some(Definition::Good(good))) => {
+            warnings.extend(good.outdated_by.iter().map(|error| {
+                format!("sidecar {name} is its last good version; the current one fails: {error}")
+            }));
+            Ok(&good.sidecar)
+        }
+        (None, Some(Definition::Broken(broken))) => {
+            let sentence = format!("sidecar {name} has a broken definition: {}", broken.error);
+            Err(Reason::new(Some(name), Code::BrokenDefinition, sentence))
+        }
+        (None, None) => Err(unknown(written, catalog)),
+    }
+}
+
+fn unknown(written: &str, catalog: &Catalog) -> Reason {
+    let list = |names: &mut dyn Iterator<Item = &Name>| {
+        names.take(MAX_SUGGESTIONS).map(Name::as_str).collect::<Vec<_>>().join(", ")
+    };
+    let near = list(&mut catalog.names_near(written).into_iter());
+    let hint = match catalog.names().len() {
+        _ if !near.is_empty() => format!("did you mean {near}?"),
+        0 => "no sidecars are defined".to_owned(),
+        1..=MAX_SUGGESTIONS => format!("defined are {}", list(&mut catalog.names())),
+        count => format!("the {count} defined include {}", list(&mut catalog.names())),
+    };
+    let fault = match written.parse::<Name>() {
+        Ok(_) => String::new(),
+        Err(cause) => format!(" ({cause})"),
+    };
+    let sentence = format!("unknown sidecar {}{fault}; {hint}", Quoted(written));
+    Reason::new(None, Code::UnknownSidecar, sentence)
+}

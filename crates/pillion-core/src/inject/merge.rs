@@ -1,0 +1,259 @@
+//! The rules by which sidecars' parts join a pod.
+
+use serde_json::Value;
+
+use super::draft::{Draft, MetadataMap, Slot};
+use super::record::Record;
+use super::{Code, Keys, Reason, adopt};
+use crate::pod::{Container, Mount, Named, same_path};
+use crate::sidecar::{self, Sidecar};
+use crate::text::Quoted;
+
+const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// How the API server names the token volumes that it adds: projected ones, and older Secrets.
+const TOKEN_VOLUME_PREFIXES: [&str; 2] = ["kube-api-access", "default-token-"];
+
+/// Merges sidecars into a draft in two rounds, so that each sidecar's env and mounts reach the
+/// containers of all the others, whatever the order of the request.
+pub(super) struct Merge<'m, 'a> {
+    pub(super) draft: &'m mut Draft<'a>,
+    pub(super) record: &'m mut Record,
+    pub(super) warnings: &'m mut Vec<String>,
+    pub(super) keys: &'m Keys,
+    /// Volumes that the pod will be given later.
+    pub(super) claims: &'m [&'m str],
+}
+
+/// A sidecar that is through the first round.
+struct Placed<'a> {
+    sidecar: &'a Sidecar,
+    /// The containers that the pod had already.
+    adopted: Vec<&'a str>,
+}
+
+impl<'a> Merge<'_, 'a> {
+    /// Returns one reason for each sidecar. After a clash, the draft is of no use.
+    pub(super) fn all(mut self, sidecars: &[&'a Sidecar]) -> Vec<Reason> {
+        let placed: Vec<_> =
+            (0..).zip(sidecars).map(|(n, it)| self.place(it, sidecars, n)).collect();
+        let reasons = sidecars.iter().zip(placed).map(|(sidecar, placed)| {
+            let (name, revision) = (sidecar.name(), sidecar.revision());
+            let (code, sentence) = match placed.and_then(|placed| self.share(&placed)) {
+                Ok(Code::Adopted) => {
+                    (Code::Adopted, format!("sidecar {name} adopts containers that the pod has"))
+                }
+                Ok(code) => (code, format!("injected sidecar {name} at revision {revision}")),
+                Err(clash) => (Code::Clash, format!("sidecar {name} cannot be injected: {clash}")),
+            };
+            Reason::new(Some(name), code, sentence)
+        });
+        reasons.collect()
+    }
+
+    /// The first round: everything but the env and mounts for other containers.
+    fn place(
+        &mut self,
+        sidecar: &'a Sidecar,
+        all: &[&Sidecar],
+        position: usize,
+    ) -> Result<Placed<'a>, String> {
+        let mut adopted = Vec::new();
+        for container in &sidecar.containers {
+            if self.has_already(container)? {
+                adopted.push(container.name.as_str());
+            }
+        }
+        self.set_service_account(sidecar);
+        for container in &sidecar.containers {
+            if !adopted.contains(&container.name.as_str()) {
+                self.draft.add_container(container);
+            }
+        }
+        self.add_volumes(sidecar, all.get(..position).unwrap_or_default());
+        self.add_pod_fields(sidecar);
+        self.add_metadata(sidecar);
+        self.record.add(sidecar);
+        Ok(Placed { sidecar, adopted })
+    }
+
+    /// Whether the pod has this very container. Another of the same name is a clash.
+    fn has_already(&self, container: &sidecar::Container) -> Result<bool, String> {
+        let name = container.name.as_str();
+        let Some((list, existing)) =
+            self.draft.pod().all_containers().find(|it| *it.1.name == *name)
+        else {
+            return Ok(false);
+        };
+        let field = list.field();
+        if let Some(owner) = self.record.owner_of(name) {
+            let owner = Quoted(owner);
+            return Err(format!("the name {name:?} in spec.{field} belongs to sidecar {owner}"));
+        }
+        let taken = format!("the pod has its own container named {name:?} in spec.{field}");
+        if list != container.list {
+            return Err(format!("{taken}; rename one of them"));
+        }
+        match adopt::first_difference(&container.declared, existing.json) {
+            Some(key) => Err(format!("{taken}, which differs in {}; rename one", Quoted(key))),
+            None => Ok(true),
+        }
+    }
+
+    fn set_service_account(&mut self, sidecar: &'a Sidecar) {
+        let Some(wanted) = sidecar.service_account_name.as_deref() else { return };
+        let name = sidecar.name();
+        match self.draft.pod().service_account().unwrap_or("default") {
+            current if current == wanted => return,
+            "default" => self.draft.set_service_account(wanted),
+            current => {
+                let current = Quoted(current);
+                return self.warnings.push(format!(
+                    "sidecar {name} asks for service account {wanted:?}, but the pod keeps {current}"
+                ));
+            }
+        }
+        // The API server mounted the default account's token before it called us, and mounts the
+        // new account's on its second pass, wherever the path is free.
+        let at_token_path = |mount: &Mount<'_>| *mount.mount_path == *TOKEN_PATH;
+        for slot in self.draft.slots() {
+            self.draft.remove_mounts(slot, |mount| {
+                at_token_path(mount)
+                    && TOKEN_VOLUME_PREFIXES.iter().any(|prefix| mount.name.starts_with(prefix))
+            });
+        }
+        let mut containers = self.draft.pod().all_containers().map(|(_, container)| container);
+        if let Some(container) = containers.find(|it| mounts(it).iter().any(at_token_path)) {
+            self.warnings.push(format!(
+                "sidecar {name} sets service account {wanted:?}, but container {} keeps its own \
+                 mount at {TOKEN_PATH}",
+                Quoted(&container.name)
+            ));
+        }
+    }
+
+    fn add_volumes(&mut self, sidecar: &'a Sidecar, earlier: &[&Sidecar]) {
+        for volume in &sidecar.volumes {
+            if !self.has_volume(&volume.name) {
+                self.draft.add_volume(volume);
+            }
+            let parse = |entry: &sidecar::Entry| serde_json::from_str::<Value>(&entry.json).ok();
+            let differs =
+                |it: &sidecar::Entry| it.name == volume.name && parse(it) != parse(volume);
+            if let Some(other) = earlier.iter().find(|other| other.volumes.iter().any(differs)) {
+                self.warnings.push(format!(
+                    "sidecars {} and {} define volume {:?} differently; they share the first",
+                    other.name(),
+                    sidecar.name(),
+                    volume.name
+                ));
+            }
+        }
+    }
+
+    fn add_pod_fields(&mut self, sidecar: &'a Sidecar) {
+        for secret in &sidecar.image_pull_secrets {
+            if !self.draft.pod().has_pull_secret(&secret.name) {
+                self.draft.add_pull_secret(secret);
+            }
+        }
+        for alias in &sidecar.host_aliases {
+            if !self.draft.pod().has_host_alias(&alias.view) {
+                self.draft.add_host_alias(alias);
+            }
+        }
+        if sidecar.host_network {
+            self.draft.use_host_network();
+        }
+        if sidecar.host_pid {
+            self.draft.use_host_pid();
+        }
+    }
+
+    fn add_metadata(&mut self, sidecar: &'a Sidecar) {
+        for (key, value) in &sidecar.labels {
+            if self.draft.pod().label(key).is_none() {
+                self.draft.set(MetadataMap::Labels, key, value.clone());
+            }
+        }
+        for (key, value) in &sidecar.annotations {
+            if self.keys.contains(key) {
+                let name = sidecar.name();
+                self.warnings
+                    .push(format!("sidecar {name} may not set Pillion's annotation {key}"));
+            } else if self.draft.pod().annotation(key).is_none() {
+                self.draft.set(MetadataMap::Annotations, key, value.clone());
+            }
+        }
+    }
+
+    /// The second round. The containers that the sidecar added came with its env and mounts.
+    fn share(&mut self, Placed { sidecar, adopted }: &Placed<'a>) -> Result<Code, String> {
+        for slot in self.draft.slots() {
+            let Some(container) = self.draft.container(slot) else { continue };
+            let is_own = sidecar.containers.iter().any(|own| *own.name == *container.name);
+            if !is_own || adopted.contains(&&*container.name) {
+                self.share_with(slot, sidecar, is_own)?;
+            }
+        }
+        self.warn_of_missing_volumes(sidecar);
+        Ok(if adopted.is_empty() { Code::Injected } else { Code::Adopted })
+    }
+
+    fn share_with(&mut self, slot: Slot, sidecar: &'a Sidecar, is_own: bool) -> Result<(), String> {
+        let Some(container) = self.draft.container(slot) else { return Ok(()) };
+        // Judged against the container as it was: one volume may be mounted at several paths.
+        let env = sidecar.env.iter().filter(|it| !Named::any(container.env.as_deref(), &it.name));
+        let env: Vec<_> = env.collect();
+        let mut new_mounts = Vec::new();
+        for mount in &sidecar.volume_mounts {
+            if mounts(container).iter().any(|existing| *existing.name == *mount.name) {
+                continue;
+            }
+            match mounts(container).iter().find(|it| same_path(&it.mount_path, &mount.path)) {
+                None => new_mounts.push(mount),
+                Some(_) if is_own => {}
+                Some(existing) => {
+                    return Err(format!(
+                        "its volume {} needs the mountPath {}, where container {} \
+                         (spec.{}[{}].volumeMounts) mounts {}; move one of them",
+                        Quoted(&mount.name),
+                        Quoted(&mount.path),
+                        Quoted(&container.name),
+                        slot.list.field(),
+                        slot.index,
+                        Quoted(&existing.name),
+                    ));
+                }
+            }
+        }
+        for variable in env {
+            self.draft.add_env(slot, variable);
+        }
+        for mount in new_mounts {
+            self.draft.add_mount(slot, mount);
+        }
+        Ok(())
+    }
+
+    /// Only a warning: a later webhook may add the volume, and otherwise the API server refuses.
+    fn warn_of_missing_volumes(&mut self, sidecar: &Sidecar) {
+        let own_mounts = sidecar.containers.iter().flat_map(|container| &container.volume_mounts);
+        for mount in own_mounts.chain(&sidecar.volume_mounts) {
+            if !self.has_volume(&mount.name) {
+                self.warnings.push(format!(
+                    "sidecar {} mounts volume {}, which neither it nor the pod defines",
+                    sidecar.name(),
+                    Quoted(&mount.name)
+                ));
+            }
+        }
+    }
+
+    fn has_volume(&self, name: &str) -> bool {
+        self.draft.pod().has_volume(name) || self.claims.contains(&name)
+    }
+}
+
+fn mounts<'c>(container: &'c Container<'_>) -> &'c [Mount<'c>] {
+    container.volume_mounts.as_deref().unwrap_or_default()
+}

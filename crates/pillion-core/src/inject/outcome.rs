@@ -1,0 +1,117 @@
+//! The one value that the webhook's answer, logs, metrics and reports all render.
+
+use crate::name::Name;
+
+/// What injection decided for one pod.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The JSON Patch to apply. `None` if the pod is unchanged or refused.
+    pub patch: Option<String>,
+    /// Why the pod must not be created, if so.
+    pub refusal: Option<String>,
+    /// What the pod's author should know. Each is one line.
+    pub warnings: Vec<String>,
+    /// One for each sidecar considered, in the order requested; or one for the pod as a whole.
+    pub reasons: Vec<Reason>,
+}
+
+impl Outcome {
+    /// The outcome for a pod that is left alone before any sidecar is considered.
+    pub fn skipped(code: Code, sentence: impl Into<String>) -> Self {
+        Self { reasons: vec![Reason::new(None, code, sentence)], ..Self::default() }
+    }
+
+    /// The outcome for a pod that is refused before any sidecar is considered.
+    pub fn refused(code: Code, sentence: &str) -> Self {
+        Self { refusal: Some(sentence.to_owned()), ..Self::skipped(code, sentence) }
+    }
+
+    /// Whether any reason has this code.
+    pub fn has(&self, code: Code) -> bool {
+        self.reasons.iter().any(|reason| reason.code == code)
+    }
+}
+
+/// Why a sidecar did or did not apply.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reason {
+    /// The sidecar, if the catalog has it. Never a name that only the pod gave, so the values are
+    /// few enough for a metric's label.
+    pub sidecar: Option<Name>,
+    /// For programs.
+    pub code: Code,
+    /// For people.
+    pub sentence: String,
+}
+
+impl Reason {
+    pub(super) fn new(sidecar: Option<&Name>, code: Code, sentence: impl Into<String>) -> Self {
+        Self { sidecar: sidecar.cloned(), code, sentence: sentence.into() }
+    }
+}
+
+/// The kinds of reason. Their texts never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Code {
+    /// The sidecar is added.
+    Injected,
+    /// The pod had the sidecar's containers, but no record of them.
+    Adopted,
+    /// The pod's record or status says that it has the sidecar.
+    AlreadyInjected,
+    /// Nothing asks for a sidecar.
+    NotRequested,
+    /// The request is `none`.
+    OptedOut,
+    /// The pod is in an excluded namespace.
+    ExcludedNamespace,
+    /// The pod only mirrors a static pod.
+    MirrorPod,
+    /// The pod is one of Pillion's own.
+    OwnPod,
+    /// The review is about something else than the creation of a pod.
+    NotPodCreation,
+    /// No definition has the requested name.
+    UnknownSidecar,
+    /// The definition has an error, and no good version.
+    BrokenDefinition,
+    /// The sidecar cannot be merged with the pod or with another sidecar.
+    Clash,
+    /// The request names more sidecars than a pod may have.
+    TooManySidecars,
+    /// The pod's JSON does not have the shape of a pod.
+    UnreadablePod,
+    /// The sidecar would apply, but the pod is refused because of another.
+    PodRefused,
+}
+
+impl Code {
+    /// The code as logs show it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Injected => "injected",
+            Self::Adopted => "adopted",
+            Self::AlreadyInjected => "already_injected",
+            Self::NotRequested => "not_requested",
+            Self::OptedOut => "opted_out",
+            Self::ExcludedNamespace => "excluded_namespace",
+            Self::MirrorPod => "mirror_pod",
+            Self::OwnPod => "own_pod",
+            Self::NotPodCreation => "not_pod_creation",
+            Self::UnknownSidecar => "unknown_sidecar",
+            Self::BrokenDefinition => "broken_definition",
+            Self::Clash => "clash",
+            Self::TooManySidecars => "too_many_sidecars",
+            Self::UnreadablePod => "unreadable_pod",
+            Self::PodRefused => "pod_refused",
+        }
+    }
+
+    /// Whether the sidecar is part of the patch.
+    pub fn applies(self) -> bool {
+        matches!(self, Self::Injected | Self::Adopted)
+    }
+}

@@ -1,0 +1,73 @@
+//! The `<prefix>/sidecars` annotation: which sidecars, at which revision, own which containers.
+//!
+//! Pods store it, so every later release must read what this one writes. Fields that a later
+//! release adds survive a rewrite by this one.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::name::Name;
+use crate::pod::{List, Pod};
+use crate::sidecar::Sidecar;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Record(BTreeMap<String, Entry>);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    revision: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    init_containers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    containers: Vec<String>,
+    #[serde(flatten)]
+    newer_fields: Map<String, Value>,
+}
+
+impl Entry {
+    fn container_names(&self) -> impl Iterator<Item = &str> {
+        self.init_containers.iter().chain(&self.containers).map(String::as_str)
+    }
+}
+
+impl Record {
+    /// Reads a pod's record. Annotations get copied between pods, so only the sidecars whose
+    /// containers are really there are kept.
+    pub(super) fn read(annotation: &str, pod: &Pod<'_>) -> Option<Self> {
+        let mut record: Self = serde_json::from_str(annotation).ok()?;
+        let existing: HashSet<&str> = pod.all_containers().map(|(_, it)| &*it.name).collect();
+        record.0.retain(|_, entry| entry.container_names().all(|name| existing.contains(name)));
+        Some(record)
+    }
+
+    pub(super) fn revision_of(&self, sidecar: &Name) -> Option<&str> {
+        self.0.get(sidecar.as_str()).map(|entry| entry.revision.as_str())
+    }
+
+    pub(super) fn owner_of(&self, container: &str) -> Option<&str> {
+        let owns = |entry: &Entry| entry.container_names().any(|name| name == container);
+        self.0.iter().find(|(_, entry)| owns(entry)).map(|(sidecar, _)| sidecar.as_str())
+    }
+
+    pub(super) fn add(&mut self, sidecar: &Sidecar) {
+        let names = |list| {
+            let in_list = sidecar.containers.iter().filter(|container| container.list == list);
+            in_list.map(|container| container.name.clone()).collect()
+        };
+        let entry = Entry {
+            revision: sidecar.revision().to_owned(),
+            init_containers: names(List::InitContainers),
+            containers: names(List::Containers),
+            newer_fields: Map::new(),
+        };
+        self.0.insert(sidecar.name().to_string(), entry);
+    }
+
+    pub(super) fn to_annotation(&self) -> String {
+        // Strings and JSON values always serialise.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}

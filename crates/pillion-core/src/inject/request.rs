@@ -1,0 +1,106 @@
+//! Which sidecars a pod asks for, if it may have any.
+
+use super::settings::PrefixKeys;
+use super::{Code, Fact, Facts, Outcome, Settings, Target};
+use crate::name::Name;
+use crate::text::Quoted;
+
+/// The request that declines a namespace's default.
+pub(crate) const OPT_OUT: &str = "none";
+/// Bounds the work, the warnings and the log line that one annotation can cause.
+const MAX_SIDECARS: usize = 32;
+
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "pillion");
+
+pub(super) struct Request<'a> {
+    /// Each name as it was written, and in canonical form if it has one. No name comes twice.
+    pub(super) names: Vec<(&'a str, Option<Name>)>,
+    /// The status goes under the prefix that the request used.
+    pub(super) status_key: &'a str,
+    pub(super) warnings: Vec<String>,
+}
+
+/// Reads the request, or gives the outcome for a pod that gets no sidecars.
+pub(super) fn read<'a>(
+    target: &Target<'a>,
+    facts: Facts<'a>,
+    settings: &'a Settings,
+) -> Result<Request<'a>, Outcome> {
+    leave_alone(target, settings).map_or(Ok(()), Err)?;
+    let prefixes = &settings.keys.prefixes;
+    let mut asked = requests(prefixes, |key| target.pod.annotation(key));
+    let by_pod = !asked.is_empty();
+    if let (false, Fact::Present(namespace)) = (by_pod, facts.namespace) {
+        asked = requests(prefixes, |key| namespace.annotation(key));
+    }
+    let (status_key, text) = match asked.first() {
+        Some((keys, text)) => (&keys.status, *text),
+        None => (&settings.keys.status, ""),
+    };
+    let declines = |name: &str| name.eq_ignore_ascii_case(OPT_OUT);
+    let mut names = Vec::new();
+    if !(by_pod && declines(text)) {
+        let written = text.split(',').chain(target.also_requested.iter().map(String::as_str));
+        let written = written.map(str::trim).filter(|name| !name.is_empty() && !declines(name));
+        names = distinct(written)?;
+    }
+    match facts.namespace {
+        _ if !names.is_empty() => Ok(Request { names, status_key, warnings: overruled(&asked) }),
+        _ if declines(text) => {
+            let asker = if by_pod { "the pod" } else { "the pod's namespace" };
+            Err(Outcome::skipped(Code::OptedOut, format!("{asker} requests {OPT_OUT}")))
+        }
+        Fact::Present(_) => Err(Outcome::skipped(
+            Code::NotRequested,
+            "neither the pod nor its namespace requests a sidecar",
+        )),
+        _ => Err(Outcome::skipped(Code::NotRequested, "the pod requests no sidecar")),
+    }
+}
+
+fn leave_alone(target: &Target<'_>, settings: &Settings) -> Option<Outcome> {
+    let (code, sentence) = if settings.excluded_namespaces.iter().any(|it| it == target.namespace) {
+        (Code::ExcludedNamespace, format!("namespace {} is excluded", Quoted(target.namespace)))
+    } else if target.pod.annotation(MIRROR_ANNOTATION).is_some() {
+        (Code::MirrorPod, "a mirror pod only reflects a file on its node".to_owned())
+    } else if target.pod.label(OWN_LABEL.0) == Some(OWN_LABEL.1) {
+        (Code::OwnPod, "Pillion's own pods get no sidecars".to_owned())
+    } else {
+        return None;
+    };
+    Some(Outcome::skipped(code, sentence))
+}
+
+/// The requests under each prefix, strongest first. An empty one counts as absent.
+fn requests<'a>(
+    prefixes: &'a [PrefixKeys],
+    annotation: impl Fn(&str) -> Option<&'a str>,
+) -> Vec<(&'a PrefixKeys, &'a str)> {
+    let all = prefixes.iter().filter_map(|keys| Some((keys, annotation(&keys.request)?.trim())));
+    all.filter(|(_, text)| !text.is_empty()).collect()
+}
+
+fn overruled(requests: &[(&PrefixKeys, &str)]) -> Vec<String> {
+    let Some(((used, text), others)) = requests.split_first() else { return Vec::new() };
+    (others.iter().filter(|(_, other)| other != text))
+        .map(|(keys, _)| format!("{} is ignored, because {} is set", keys.request, used.request))
+        .collect()
+}
+
+fn distinct<'a>(
+    written: impl Iterator<Item = &'a str>,
+) -> Result<Vec<(&'a str, Option<Name>)>, Outcome> {
+    let mut names: Vec<(&str, Option<Name>)> = Vec::new();
+    for (count, text) in (1..).zip(written) {
+        if count > MAX_SIDECARS {
+            let sentence = format!("the request names more than {MAX_SIDECARS} sidecars");
+            return Err(Outcome::refused(Code::TooManySidecars, &sentence));
+        }
+        let name = text.parse().ok();
+        if !names.iter().any(|seen| seen.0 == text || (name.is_some() && seen.1 == name)) {
+            names.push((text, name));
+        }
+    }
+    Ok(names)
+}

@@ -1,0 +1,87 @@
+//! What an installation chooses, and the annotation keys that follow from it.
+
+use std::str::FromStr;
+
+use crate::syntax::ANNOTATION_PREFIX;
+
+/// The prefixes that are read when none is configured.
+pub const DEFAULT_PREFIXES: &str = "pillion.dev,injector.tumblr.com";
+/// The namespaces that are left alone when none is configured.
+pub const DEFAULT_EXCLUDED_NAMESPACES: [&str; 2] = ["kube-system", "kube-public"];
+
+/// The choices that hold for every pod.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The annotation keys.
+    pub keys: Keys,
+    /// Namespaces whose pods are left alone.
+    pub excluded_namespaces: Vec<String>,
+    /// Whether a request for a sidecar that is not defined refuses the pod, or only warns.
+    pub deny_unknown: bool,
+    /// Whether warnings are also written on the pod, for creators who never see them.
+    pub annotate_warnings: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            keys: Keys::new("pillion.dev", DEFAULT_PREFIXES.split(',')),
+            excluded_namespaces: DEFAULT_EXCLUDED_NAMESPACES.map(str::to_owned).into(),
+            deny_unknown: false,
+            annotate_warnings: true,
+        }
+    }
+}
+
+/// Every annotation key that Pillion reads or writes. Parse it from prefixes, with commas between.
+#[derive(Debug, Clone)]
+pub struct Keys {
+    pub(super) prefixes: Vec<PrefixKeys>,
+    /// The status of a pod that gets sidecars without an annotation having asked for them.
+    pub(super) status: String,
+    pub(super) record: String,
+    pub(super) warnings: String,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct PrefixKeys {
+    pub(super) request: String,
+    pub(super) status: String,
+}
+
+impl Keys {
+    fn new<'a>(first: &str, all: impl Iterator<Item = &'a str>) -> Self {
+        let prefixes = all.map(|prefix| PrefixKeys {
+            request: format!("{prefix}/request"),
+            status: format!("{prefix}/status"),
+        });
+        Self {
+            prefixes: prefixes.collect(),
+            status: format!("{first}/status"),
+            record: format!("{first}/sidecars"),
+            warnings: format!("{first}/warnings"),
+        }
+    }
+
+    /// The keys by which pods and namespaces ask for sidecars, strongest first.
+    pub fn requests(&self) -> impl Iterator<Item = &str> {
+        self.prefixes.iter().map(|prefix| prefix.request.as_str())
+    }
+
+    pub(super) fn contains(&self, key: &str) -> bool {
+        key == self.record
+            || key == self.warnings
+            || self.prefixes.iter().any(|prefix| key == prefix.request || key == prefix.status)
+    }
+}
+
+impl FromStr for Keys {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let prefixes = list.split(',').map(str::trim);
+        prefixes.clone().try_for_each(|prefix| ANNOTATION_PREFIX.check(prefix))?;
+        Ok(Self::new(prefixes.clone().next().unwrap_or_default(), prefixes))
+    }
+}

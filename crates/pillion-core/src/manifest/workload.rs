@@ -1,0 +1,76 @@
+//! Finds the pods in a document: in Pods, in workloads' templates and in Lists of them.
+
+use crate::document::Node;
+
+const TEMPLATE: &[&str] = &["spec", "template"];
+
+/// An object of a document. The document itself, or an item of a List at any depth.
+pub(super) struct Object<'a> {
+    pub(super) node: &'a Node,
+    /// Its JSON Pointer within the document.
+    pub(super) pointer: String,
+    pub(super) group: Option<&'a str>,
+    pub(super) kind: Option<&'a str>,
+}
+
+impl<'a> Object<'a> {
+    pub(super) fn all_in(root: &'a Node) -> Vec<Self> {
+        let mut objects = Vec::new();
+        Self::new(root, String::new(), None).flatten(&mut objects);
+        objects
+    }
+
+    /// The items of a typed list such as a `PodList` state no kind of their own.
+    fn new(node: &'a Node, pointer: String, list: Option<&Self>) -> Self {
+        let implied_kind = list.and_then(|list| list.kind?.strip_suffix("List"));
+        let group = match node.text("apiVersion") {
+            Some(version) => Some(version.split_once('/').map_or("", |(group, _)| group)),
+            None => list.and_then(|list| list.group),
+        };
+        let kind = node.text("kind").or(implied_kind.filter(|kind| !kind.is_empty()));
+        Self { node, pointer, group, kind }
+    }
+
+    fn flatten(self, objects: &mut Vec<Self>) {
+        let is_list = self.kind.is_some_and(|kind| kind.ends_with("List"));
+        let Some(items) = self.node.get("items").filter(|_| is_list) else {
+            return objects.push(self);
+        };
+        for (index, item) in items.items().iter().enumerate() {
+            Self::new(item, format!("{}/items/{index}", self.pointer), Some(&self))
+                .flatten(objects);
+        }
+    }
+
+    pub(super) fn is_namespace(&self) -> bool {
+        (self.group, self.kind) == (Some(""), Some("Namespace"))
+    }
+
+    /// The keys that lead to its pod, if it is of a kind that has one. Other groups reuse these
+    /// kinds' names for other things.
+    pub(super) fn pod_path(&self) -> Option<&'static [&'static str]> {
+        match (self.group?, self.kind?) {
+            ("", "Pod") => Some(&[]),
+            ("", "ReplicationController")
+            | ("apps" | "extensions", "Deployment" | "DaemonSet" | "ReplicaSet")
+            | ("apps", "StatefulSet")
+            | ("batch", "Job") => Some(TEMPLATE),
+            ("batch", "CronJob") => Some(&["spec", "jobTemplate", "spec", "template"]),
+            _ => None,
+        }
+    }
+
+    pub(super) fn metadata(&self, key: &str) -> Option<&'a str> {
+        self.node.get("metadata")?.text(key)
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&'a Node> {
+        self.node.get("metadata")?.get("annotations")?.get(key)
+    }
+
+    /// The volumes that a StatefulSet's controller gives each of its pods.
+    pub(super) fn claims(&self) -> Vec<&'a str> {
+        let templates = self.node.get("spec").map(|spec| spec.list("volumeClaimTemplates"));
+        templates.into_iter().flatten().filter_map(|it| it.get("metadata")?.text("name")).collect()
+    }
+}

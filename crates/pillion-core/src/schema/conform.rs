@@ -1,0 +1,136 @@
+//! The forgiving loader: brings a node into a shape, and reports what will not go.
+
+use std::fmt::{self, Display};
+use std::rc::Rc;
+
+use super::{Property, Shape};
+use crate::diagnostic::Report;
+use crate::document::{Field, Fields, Kind, Node};
+use crate::quantity::Quantity;
+use crate::text::{Quoted, slip_distance};
+
+/// Returns `node` with field names in their proper letter case, numbers and booleans as text
+/// where a string belongs, and no null fields. Unknown fields stay, with a warning.
+///
+/// A value that does not fit is reported as an error and left as it is.
+pub(crate) fn conform(node: &Node, shape: &Shape, report: &mut Report) -> Node {
+    visit(node, shape, Path::Root, report)
+}
+
+fn visit(node: &Node, shape: &Shape, path: Path<'_>, report: &mut Report) -> Node {
+    let kind = match (shape, &node.kind) {
+        (Shape::Object(properties), Kind::Map(_)) => object(node, properties, path, report),
+        (Shape::Map(shape), Kind::Map(fields)) => {
+            let fields = fields.iter().map(|(key, field)| {
+                let value = visit(&field.value, shape, Path::Key(&path, key), report);
+                (Rc::clone(key), Field { value, ..*field })
+            });
+            Kind::Map(Rc::new(fields.collect()))
+        }
+        (Shape::List(shape), Kind::List(items)) => {
+            let visit = |(index, item)| visit(item, shape, Path::Index(&path, index), report);
+            Kind::List(items.iter().enumerate().map(visit).collect())
+        }
+        (Shape::String, Kind::Null | Kind::Bool(_) | Kind::Number(_)) => {
+            if node.respelt {
+                let found = node.kind.describe();
+                let message = format!("{path} is read as {found} and loses its spelling; quote it");
+                report.warn(node.position, message);
+            }
+            Kind::String(node.kind.to_text().unwrap_or_default())
+        }
+        (_, kind) => scalar(shape, kind).unwrap_or_else(|| {
+            let expected = shape.describe();
+            let found = match (shape, kind) {
+                (Shape::Quantity, Kind::String(_))
+                | (Shape::Int32 | Shape::Int64 | Shape::IntOrString, Kind::Number(_)) => {
+                    format!(", not {}", Quoted(&kind.to_text().unwrap_or_default()))
+                }
+                _ => format!(", not {}", kind.describe()),
+            };
+            report.error(node.position, format!("{path} must be {expected}{found}"));
+            kind.clone()
+        }),
+    };
+    Node::new(node.position, kind)
+}
+
+fn scalar(shape: &Shape, kind: &Kind) -> Option<Kind> {
+    let integer = || kind.to_text()?.parse::<i64>().ok().or_else(|| whole_float(kind));
+    match (shape, kind) {
+        (Shape::Int32 | Shape::IntOrString, Kind::Number(_)) => {
+            Some(Kind::Number(i32::try_from(integer()?).ok()?.into()))
+        }
+        (Shape::Int64, Kind::Number(_)) => Some(Kind::Number(integer()?.into())),
+        (Shape::Quantity, Kind::Number(_) | Kind::String(_)) => {
+            Quantity::parse(&kind.to_text()?).map(|_| kind.clone())
+        }
+        (Shape::Any, _)
+        | (Shape::Bool, Kind::Bool(_))
+        | (Shape::String | Shape::IntOrString, Kind::String(_)) => Some(kind.clone()),
+        _ => None,
+    }
+}
+
+/// JSON's `80.0`, as some generators write it.
+fn whole_float(kind: &Kind) -> Option<i64> {
+    kind.to_text()?.strip_suffix(".0")?.parse().ok()
+}
+
+fn object(node: &Node, properties: &[Property], path: Path<'_>, report: &mut Report) -> Kind {
+    let mut fields = Fields::new();
+    for (key, field) in node.fields() {
+        let Some(property) = properties.iter().find(|it| it.name.eq_ignore_ascii_case(key)) else {
+            report.warn(field.key_position, unknown_field(key, properties, path));
+            fields.insert(key.into(), field.clone());
+            continue;
+        };
+        if field.value.is_null() {
+            continue;
+        }
+        let value = visit(&field.value, &property.shape, Path::Key(&path, &property.name), report);
+        if fields.insert(Rc::from(&*property.name), Field { value, ..*field }).is_some() {
+            field.warn_of_repeat(&property.name, report);
+        }
+    }
+    // The schema calls some strings required that the API server lets be empty. The strings that
+    // a sidecar cannot do without are checked by its format.
+    for property in properties {
+        let matters = property.required && !matches!(property.shape, Shape::String);
+        if matters && !fields.contains_key(&*property.name) {
+            let name = &property.name;
+            report.warn(node.position, format!("{path} has no {name}, which Kubernetes requires"));
+        }
+    }
+    Kind::Map(Rc::new(fields))
+}
+
+fn unknown_field(key: &str, properties: &[Property], path: Path<'_>) -> String {
+    let near = properties.iter().filter_map(|it| Some((slip_distance(key, &it.name)?, &it.name)));
+    let key = Quoted(key);
+    match (near.min(), path) {
+        (Some((_, name)), Path::Root) => format!("unknown field {key}; did you mean {name:?}?"),
+        (Some((_, name)), _) => format!("unknown field {key} in {path}; did you mean {name:?}?"),
+        (None, Path::Root) => format!("unknown field {key} has no effect"),
+        (None, _) => format!("unknown field {key} in {path} is passed on to the pod as it is"),
+    }
+}
+
+/// The way to a value, such as `containers[0].env`.
+#[derive(Clone, Copy)]
+enum Path<'a> {
+    Root,
+    Key(&'a Path<'a>, &'a str),
+    Index(&'a Path<'a>, usize),
+}
+
+impl Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Root => f.write_str("the definition"),
+            Self::Key(Self::Root, key) => f.write_str(key),
+            Self::Key(parent, key) => write!(f, "{parent}.{key}"),
+            Self::Index(parent, index) => write!(f, "{parent}[{index}]"),
+        }
+    }
+}

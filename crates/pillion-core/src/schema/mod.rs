@@ -1,0 +1,94 @@
+//! The fields of Kubernetes' types, for checking definitions that stay JSON.
+//!
+//! A round trip through typed structs would drop the fields that are newer than Pillion, so the
+//! structs only lend their schemas.
+
+mod conform;
+
+pub(crate) use conform::conform;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value};
+
+/// What belongs at one place of a document.
+#[derive(Debug, Clone)]
+pub(crate) enum Shape {
+    Any,
+    Bool,
+    Int32,
+    Int64,
+    String,
+    IntOrString,
+    Quantity,
+    List(Box<Shape>),
+    Map(Box<Shape>),
+    Object(Vec<Property>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Property {
+    pub(crate) name: Box<str>,
+    pub(crate) shape: Shape,
+    pub(crate) required: bool,
+}
+
+impl Shape {
+    pub(crate) fn list_of<T: JsonSchema>() -> Self {
+        let mut generator = SchemaGenerator::default();
+        let schema = generator.subschema_for::<T>();
+        Self::List(Box::new(Self::from_schema(schema.as_value(), generator.definitions())))
+    }
+
+    pub(crate) fn object<const N: usize>(properties: [(&str, Self); N]) -> Self {
+        let optional =
+            |(name, shape): (&str, _)| Property { name: name.into(), shape, required: false };
+        Self::Object(properties.into_iter().map(optional).collect())
+    }
+
+    /// The types of a pod's spec never contain themselves, so this ends.
+    fn from_schema(schema: &Value, definitions: &Map<String, Value>) -> Self {
+        let text = |key| schema.get(key).and_then(Value::as_str);
+        let inner =
+            |key| schema.get(key).map(|inner| Box::new(Self::from_schema(inner, definitions)));
+        if let Some(name) = text("$ref").and_then(|path| path.rsplit('/').next()) {
+            return match name.rsplit('.').next() {
+                Some("Quantity") => Self::Quantity,
+                Some("IntOrString") => Self::IntOrString,
+                _ => {
+                    definitions.get(name).map_or(Self::Any, |it| Self::from_schema(it, definitions))
+                }
+            };
+        }
+        if let Some(properties) = schema.get("properties").and_then(Value::as_object) {
+            let required = schema.get("required").and_then(Value::as_array);
+            let properties = properties.iter().map(|(name, schema)| Property {
+                name: name.as_str().into(),
+                shape: Self::from_schema(schema, definitions),
+                required: required.is_some_and(|names| names.iter().any(|it| it == name)),
+            });
+            return Self::Object(properties.collect());
+        }
+        match text("type") {
+            Some("boolean") => Self::Bool,
+            Some("integer") if text("format") == Some("int32") => Self::Int32,
+            Some("integer") => Self::Int64,
+            Some("string") => Self::String,
+            Some("array") => inner("items").map_or(Self::Any, Self::List),
+            Some("object") => inner("additionalProperties").map_or(Self::Any, Self::Map),
+            _ => Self::Any,
+        }
+    }
+
+    fn describe(&self) -> &'static str {
+        match self {
+            Self::Any => "any value",
+            Self::Bool => "true or false",
+            Self::Int32 => "a whole number of 32 bits",
+            Self::Int64 => "a whole number",
+            Self::String => "a string",
+            Self::IntOrString => "a whole number or a name",
+            Self::Quantity => "a quantity such as 250m or 64Mi",
+            Self::List(_) => "a list",
+            Self::Map(_) | Self::Object(_) => "a map",
+        }
+    }
+}

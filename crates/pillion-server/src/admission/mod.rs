@@ -1,0 +1,86 @@
+//! Answers AdmissionReviews: from memory, with no side effects.
+
+mod log;
+mod review;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::StatusCode;
+use pillion_core::inject::{Code, Fact, Facts, Namespace, Outcome, Settings, Target, inject};
+use review::{Review, Subject};
+use tokio::time::timeout;
+
+use crate::http::Rejection;
+use crate::metrics::Metrics;
+use crate::sources::Sources;
+
+/// Bounds each wait for the API server, well within a webhook's timeout.
+const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub(crate) struct Admission {
+    pub(crate) sources: Sources,
+    pub(crate) settings: Settings,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Admission {
+    /// The answer's JSON. A rejection leaves the pod to the webhook's `failurePolicy`.
+    pub(crate) async fn review(&self, body: &[u8]) -> Result<Vec<u8>, Rejection> {
+        let review = Review::parse(body).map_err(|cause| {
+            self.metrics.count_outcome(&Outcome::refused(Code::UnreadablePod, &cause));
+            Rejection::new(StatusCode::BAD_REQUEST, cause)
+        })?;
+        let outcome = match &review.subject {
+            Subject::NewPod(pod) => self.decide(&Target::new(pod, review.namespace())).await?,
+            Subject::UnreadablePod(cause) => Outcome::refused(Code::UnreadablePod, cause),
+            Subject::Other => Outcome::skipped(Code::NotPodCreation, "only new pods get sidecars"),
+        };
+        self.metrics.count_outcome(&outcome);
+        log::decision(&review, &outcome);
+        review.answer(&outcome).map_err(|error| Rejection::internal(&error))
+    }
+
+    async fn decide(&self, target: &Target<'_>) -> Result<Outcome, Rejection> {
+        let Sources { config_maps, namespaces, .. } = &self.sources;
+        // k8s-sidecar-injector's Deployments have no readiness probe, so pods arrive at once.
+        for status in self.sources.statuses() {
+            let _ = timeout(LIVE_READ_TIMEOUT, status.attempted()).await;
+            if status.blocks_admission() {
+                return Err(not_loaded(status.name));
+            }
+        }
+        let mut namespace =
+            namespaces.as_ref().map_or(Fact::Unknown, |it| it.get(target.namespace));
+        let mut outcome = self.inject(target, &namespace);
+
+        // A namespace or a definition may have been created just before the pod that needs it.
+        if let (Some(namespaces), Fact::Absent) = (namespaces, &namespace)
+            && outcome.has(Code::NotRequested)
+        {
+            let live = timeout(LIVE_READ_TIMEOUT, Box::pin(namespaces.read_live(target.namespace)));
+            namespace = live.await.unwrap_or_default();
+            outcome = self.inject(target, &namespace);
+        }
+        if let Some(config_maps) = config_maps
+            && (outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition))
+        {
+            if config_maps.status.is_pending() {
+                return Err(not_loaded(config_maps.status.name));
+            }
+            let _ = timeout(LIVE_READ_TIMEOUT, Box::pin(config_maps.catch_up())).await;
+            outcome = self.inject(target, &namespace);
+        }
+        Ok(outcome)
+    }
+
+    fn inject(&self, target: &Target<'_>, namespace: &Fact<Arc<Namespace>>) -> Outcome {
+        let catalog = self.sources.store.catalog();
+        inject(target, &catalog, Facts::new(namespace.as_deref()), &self.settings)
+    }
+}
+
+fn not_loaded(source: &str) -> Rejection {
+    let cause = format!("Pillion has not loaded its {source} yet; its log says why");
+    Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+}

@@ -1,0 +1,101 @@
+//! Finds the cluster, if one is configured.
+
+mod self_signed;
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use tracing::warn;
+
+use crate::sources::WATCH_DURATION;
+use crate::{ClusterOptions, causes};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Why a cluster that is configured cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClusterError {
+    /// The parser's message is left out: it quotes the file, which holds credentials.
+    #[error("the kubeconfig is not valid; `kubectl config view` shows where")]
+    ParseKubeconfig,
+    /// The kubeconfig is unreadable or incomplete.
+    #[error("cannot use the kubeconfig: {0}")]
+    UseKubeconfig(String),
+    /// The API server's address is malformed.
+    #[error("--master-url {0:?} is not a URL such as https://host:6443")]
+    ParseServer(String),
+    /// The credentials or the CA are unusable.
+    #[error("cannot set up a client for the cluster: {0}")]
+    BuildClient(String),
+}
+
+impl From<KubeconfigError> for ClusterError {
+    fn from(error: KubeconfigError) -> Self {
+        match error {
+            KubeconfigError::Parse(_) => Self::ParseKubeconfig,
+            _ => Self::UseKubeconfig(causes(&error)),
+        }
+    }
+}
+
+/// Makes a client without contacting the cluster. `None` if no cluster is configured.
+pub(crate) async fn client(options: &ClusterOptions) -> Result<Option<Client>, ClusterError> {
+    let server = options.server.as_deref().map(parse_server).transpose()?;
+    let config = match (kubeconfig(options)?, &server) {
+        (Some(kubeconfig), _) => {
+            let context = KubeConfigOptions { context: options.context.clone(), ..<_>::default() };
+            Some(Config::from_custom_kubeconfig(kubeconfig, &context).await?)
+        }
+        (None, Some(server)) => Some(Config::new(server.clone())),
+        (None, None) => in_cluster(),
+    };
+    let Some(mut config) = config else { return Ok(None) };
+    config.cluster_url = server.unwrap_or(config.cluster_url);
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    // The API server ends every watch by then, so a longer silence is a dead connection.
+    config.read_timeout = Some(WATCH_DURATION + CONNECT_TIMEOUT);
+    config.reset_reader_on_write = true;
+    // Watches retry by themselves, and a live read must stay short.
+    config.default_retry = false;
+    let client = match self_signed::server_name(&config) {
+        Some(name) => self_signed::client(&config, name),
+        None => Client::try_from(config).map_err(Into::into),
+    };
+    client.map(Some).map_err(|error| ClusterError::BuildClient(causes(&*error)))
+}
+
+fn parse_server(text: &str) -> Result<hyper::Uri, ClusterError> {
+    let uri = text.parse::<hyper::Uri>().ok();
+    uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")))
+        .ok_or_else(|| ClusterError::ParseServer(text.to_owned()))
+}
+
+/// `~/.kube/config` is read only for `--context`: a server started on a laptop should not attach
+/// itself to whichever cluster its owner used last.
+fn kubeconfig(options: &ClusterOptions) -> Result<Option<Kubeconfig>, KubeconfigError> {
+    if let Some(path) = &options.kubeconfig {
+        return Kubeconfig::read_from(path).map(Some);
+    }
+    if options.context.is_some() {
+        return Kubeconfig::read().map(Some);
+    }
+    // As for kubectl, files that are missing or empty do not count.
+    let has_content = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
+    let merged = env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default())
+        .filter(has_content)
+        .try_fold(Kubeconfig::default(), |merged, path| {
+            merged.merge(Kubeconfig::read_from(path)?)
+        })?;
+    Ok((!merged.clusters.is_empty()).then_some(merged))
+}
+
+fn in_cluster() -> Option<Config> {
+    env::var_os("KUBERNETES_SERVICE_HOST")?;
+    Config::incluster()
+        .inspect_err(|error| warn!(error = causes(error), "this pod has no service account token"))
+        .ok()
+}

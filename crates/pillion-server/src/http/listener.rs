@@ -1,0 +1,86 @@
+//! Accepts connections until it is told to stop, then waits for them to end.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{debug, warn};
+
+use super::{Port, Routes, connection};
+use crate::tls::Tls;
+
+/// Accepting fails when descriptors run out, and trying again at once would only spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    pub(crate) address: SocketAddr,
+}
+
+impl Listener {
+    pub(crate) async fn bind(address: Option<IpAddr>, port: u16) -> io::Result<Self> {
+        let socket = match address {
+            Some(address) => TcpListener::bind((address, port)).await?,
+            // The IPv6 wildcard takes IPv4 too, but a host may have IPv6 switched off.
+            None => match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
+                Err(error) if error.kind() != ErrorKind::AddrInUse => {
+                    TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await?
+                }
+                bound => bound?,
+            },
+        };
+        Ok(Self { address: socket.local_addr()?, socket })
+    }
+
+    pub(crate) async fn serve(
+        self,
+        port: Port,
+        tls: Option<Arc<Tls>>,
+        routes: Arc<Routes>,
+        stop: CancellationToken,
+    ) {
+        let connections = TaskTracker::new();
+        while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
+            match accepted {
+                Ok((stream, _)) => {
+                    let (tls, routes) = (tls.clone(), Arc::clone(&routes));
+                    connections.spawn(open(stream, port, tls, routes, stop.child_token()));
+                }
+                Err(error) => {
+                    warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+        drop(self.socket);
+        connections.close();
+        connections.wait().await;
+    }
+}
+
+async fn open(
+    stream: TcpStream,
+    port: Port,
+    tls: Option<Arc<Tls>>,
+    routes: Arc<Routes>,
+    stop: CancellationToken,
+) {
+    // Without this an answer may be slower, but is still right.
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = tls else { return connection::serve(stream, port, routes, stop).await };
+    let peer = stream.peer_addr().map(|peer| peer.ip().to_canonical().to_string()).ok();
+    match timeout(routes.client_timeout, tls.acceptor().accept(stream)).await {
+        Ok(Ok(stream)) => connection::serve(stream, port, routes, stop).await,
+        // A TLS alert, such as from an API server whose caBundle is not our certificate's.
+        Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
+            warn!(peer, %error, "a TLS handshake failed");
+        }
+        // TCP probes and port scans connect and say nothing.
+        _ => debug!(peer, "a connection ended before its TLS handshake"),
+    }
+}

@@ -1,0 +1,122 @@
+//! What each path answers.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::{Rejection, body};
+use crate::admission::Admission;
+
+const JSON: &str = "application/json";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// The two listeners.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Port {
+    Webhook,
+    Lifecycle,
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Mutate,
+    Health,
+    Ready,
+    Metrics,
+}
+
+pub(crate) struct Routes {
+    pub(crate) admission: Admission,
+    pub(crate) client_timeout: Duration,
+    pub(crate) draining: CancellationToken,
+}
+
+/// A content type and a body.
+type Content = (&'static str, Bytes);
+
+impl Routes {
+    pub(super) async fn answer(
+        &self,
+        port: Port,
+        request: Request<Incoming>,
+    ) -> Response<Full<Bytes>> {
+        let (handler, route) = match (port, request.uri().path()) {
+            (Port::Webhook, "/mutate") => ("mutate", Route::Mutate),
+            (Port::Lifecycle, "/metrics") => ("metrics", Route::Metrics),
+            (_, "/health") => ("health", Route::Health),
+            (_, "/readyz") => ("readyz", Route::Ready),
+            _ => return respond(StatusCode::NOT_FOUND, (TEXT, "no such path\n".into())),
+        };
+        let in_flight = self.admission.metrics.begin_request(handler, request.method());
+        let allowed = if matches!(route, Route::Mutate) { "POST" } else { "GET, HEAD" };
+        let result = match (route, request.method()) {
+            (Route::Mutate, &Method::POST) => self.mutate(request).await,
+            (Route::Health, &Method::GET | &Method::HEAD) => Ok((TEXT, "ok\n".into())),
+            (Route::Ready, &Method::GET | &Method::HEAD) => self.readiness(),
+            (Route::Metrics, &Method::GET | &Method::HEAD) => self.metrics(),
+            _ => Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed}"))),
+        };
+        let (status, content) = match result {
+            Ok(content) => (StatusCode::OK, content),
+            Err(Rejection { status, cause }) => (status, (TEXT, (cause + "\n").into())),
+        };
+        in_flight.answered(status, content.1.len());
+        let mut response = respond(status, content);
+        if status == StatusCode::METHOD_NOT_ALLOWED {
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+        }
+        response
+    }
+
+    async fn mutate(&self, request: Request<Incoming>) -> Result<Content, Rejection> {
+        let is_json = is_json(request.headers());
+        let answer = match body::read(request.into_body(), self.client_timeout).await {
+            Ok(body) if body.is_empty() => {
+                Err(Rejection::new(StatusCode::BAD_REQUEST, "the body is empty"))
+            }
+            Ok(_) if !is_json => Err(Rejection::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                format!("the Content-Type must be {JSON}"),
+            )),
+            Ok(body) => self.admission.review(&body).await,
+            Err(rejection) => Err(rejection),
+        };
+        answer.map(|json| (JSON, json.into())).inspect_err(|Rejection { status, cause }| {
+            warn!(status = status.as_u16(), error = cause, "rejected a request");
+        })
+    }
+
+    fn readiness(&self) -> Result<Content, Rejection> {
+        let pending = self.admission.sources.statuses().filter(|status| status.is_pending());
+        let pending: Vec<_> = pending.map(|status| status.name).collect();
+        let cause = match pending.as_slice() {
+            _ if self.draining.is_cancelled() => "shutting down".to_owned(),
+            [] => return Ok((TEXT, "ok\n".into())),
+            sources => format!("not loaded yet: {}", sources.join(", ")),
+        };
+        Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause))
+    }
+
+    fn metrics(&self) -> Result<Content, Rejection> {
+        let text = self.admission.metrics.render().map_err(|error| Rejection::internal(&error))?;
+        Ok((prometheus::TEXT_FORMAT, text.into()))
+    }
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    let value = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    value.split(';').next().is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(JSON))
+}
+
+fn respond(status: StatusCode, (content_type, body): Content) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::new(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

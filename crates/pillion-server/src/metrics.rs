@@ -1,0 +1,138 @@
+//! The metrics. Those without a `pillion_` prefix keep k8s-sidecar-injector's names, labels and
+//! buckets, so that its dashboards go on working.
+//!
+//! No label takes its value from a request: each is a constant or a name in the catalog.
+
+use std::time::Instant;
+
+use hyper::{Method, StatusCode};
+use pillion_core::catalog::Catalog;
+use pillion_core::inject::{Code, Outcome};
+use pillion_core::name::Name;
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Registry, TextEncoder,
+    histogram_opts, opts,
+};
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    injections: IntCounterVec,
+    in_flight: IntGauge,
+    requests: IntCounterVec,
+    durations: HistogramVec,
+    response_sizes: Histogram,
+    definitions: IntGaugeVec,
+    sources_up: IntGaugeVec,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let injections = opts!("injections", "Decisions, one for each sidecar or pod skipped.");
+        let in_flight = opts!("http_in_flight_requests", "Requests being answered.");
+        let requests = opts!("http_api_requests_total", "Requests answered.");
+        let durations = histogram_opts!(
+            "http_request_duration_seconds",
+            "Time from a request's headers to its answer.",
+            vec![0.001, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0]
+        );
+        let sizes = histogram_opts!(
+            "http_response_size_bytes",
+            "Sizes of the answers' bodies.",
+            vec![100.0, 200.0, 500.0, 900.0, 1500.0, 5000.0]
+        );
+        let definitions = opts!("pillion_definitions", "Sidecars serving, and definitions broken.");
+        let sources_up = opts!("pillion_source_up", "Whether a source is being followed.");
+        let injection_labels = ["status", "reason", "requested"];
+        Ok(Self {
+            injections: add(&registry, IntCounterVec::new(injections, &injection_labels)?)?,
+            in_flight: add(&registry, IntGauge::with_opts(in_flight)?)?,
+            requests: add(&registry, IntCounterVec::new(requests, &["code", "method"])?)?,
+            durations: add(&registry, HistogramVec::new(durations, &["handler", "method"])?)?,
+            response_sizes: add(&registry, Histogram::with_opts(sizes)?)?,
+            definitions: add(&registry, IntGaugeVec::new(definitions, &["state"])?)?,
+            sources_up: add(&registry, IntGaugeVec::new(sources_up, &["source"])?)?,
+            registry,
+        })
+    }
+
+    pub(crate) fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    pub(crate) fn count_outcome(&self, outcome: &Outcome) {
+        for reason in &outcome.reasons {
+            let (status, label) = match reason.code {
+                Code::Injected | Code::Adopted => ("success", "all_groovy"),
+                Code::NotRequested => ("skipped", "no_annotation"),
+                Code::ExcludedNamespace => ("skipped", "ignored_namespace"),
+                Code::UnknownSidecar if outcome.refusal.is_some() => ("error", "missing_config"),
+                Code::UnknownSidecar => ("skipped", "missing_config"),
+                Code::Clash => ("error", "patching_error"),
+                Code::UnreadablePod => ("error", "unmarshal_error"),
+                Code::BrokenDefinition | Code::TooManySidecars => ("error", reason.code.as_str()),
+                code => ("skipped", code.as_str()),
+            };
+            let requested = reason.sidecar.as_ref().map_or("", Name::as_str);
+            self.injections.with_label_values(&[status, label, requested]).inc();
+        }
+    }
+
+    pub(crate) fn count_definitions(&self, catalog: &Catalog) {
+        for (state, count) in
+            [("serving", catalog.sidecars().count()), ("broken", catalog.broken())]
+        {
+            self.definitions.with_label_values(&[state]).set(count.try_into().unwrap_or(i64::MAX));
+        }
+    }
+
+    pub(crate) fn source_up(&self, source: &'static str) -> IntGauge {
+        self.sources_up.with_label_values(&[source])
+    }
+
+    pub(crate) fn begin_request(&self, handler: &'static str, method: &Method) -> InFlight<'_> {
+        let method = match *method {
+            Method::GET => "get",
+            Method::HEAD => "head",
+            Method::POST => "post",
+            Method::PUT => "put",
+            Method::PATCH => "patch",
+            Method::DELETE => "delete",
+            Method::OPTIONS => "options",
+            _ => "unknown",
+        };
+        self.in_flight.inc();
+        InFlight { metrics: self, handler, method, began: Instant::now() }
+    }
+}
+
+fn add<T: Collector + Clone + 'static>(registry: &Registry, metric: T) -> prometheus::Result<T> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}
+
+/// A request being answered. It stops counting as in flight when dropped, answered or not.
+pub(crate) struct InFlight<'a> {
+    metrics: &'a Metrics,
+    handler: &'static str,
+    method: &'static str,
+    began: Instant,
+}
+
+impl InFlight<'_> {
+    pub(crate) fn answered(self, status: StatusCode, bytes: usize) {
+        let Self { metrics, handler, method, began } = self;
+        metrics.requests.with_label_values(&[status.as_str(), method]).inc();
+        metrics
+            .durations
+            .with_label_values(&[handler, method])
+            .observe(began.elapsed().as_secs_f64());
+        metrics.response_sizes.observe(u32::try_from(bytes).unwrap_or(u32::MAX).into());
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.metrics.in_flight.dec();
+    }
+}

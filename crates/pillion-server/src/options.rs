@@ -1,0 +1,89 @@
+//! How the server is configured.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pillion_core::inject::Settings;
+
+/// Everything that [`serve`](crate::serve) needs to know.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// The address to listen on. `None` is every address, IPv4 and IPv6.
+    pub bind_address: Option<IpAddr>,
+    /// The webhook's port. 0 takes a free one, which is logged.
+    pub webhook_port: u16,
+    /// The port of the probes and metrics. 0 takes a free one, which is logged.
+    pub lifecycle_port: u16,
+    /// `None` serves the webhook over plain HTTP.
+    pub certificate: Option<CertificateFiles>,
+    /// How long a client may take to begin its first request, and then to send any request's body.
+    pub client_timeout: Duration,
+    /// The folder of definitions.
+    pub config_directory: PathBuf,
+    /// How to reach the cluster.
+    pub cluster: ClusterOptions,
+    /// Whether definitions are read from ConfigMaps.
+    pub config_maps: Switch,
+    /// Where those ConfigMaps are. `None` is the namespace of the pod or the kubeconfig context.
+    pub config_map_namespace: Option<String>,
+    /// Their label selector. An empty one selects all.
+    pub config_map_selector: String,
+    /// Whether Namespaces are read, for their default requests.
+    pub namespaces: Switch,
+    /// The choices of injection.
+    pub settings: Settings,
+}
+
+impl Default for Options {
+    /// Plain HTTP on free ports, and as much as the cluster allows.
+    fn default() -> Self {
+        Self {
+            bind_address: None,
+            webhook_port: 0,
+            lifecycle_port: 0,
+            certificate: None,
+            client_timeout: Duration::from_secs(10),
+            config_directory: PathBuf::from("conf"),
+            cluster: ClusterOptions::default(),
+            config_maps: Switch::Auto,
+            config_map_namespace: None,
+            config_map_selector: String::new(),
+            namespaces: Switch::Auto,
+            settings: Settings::default(),
+        }
+    }
+}
+
+/// The PEM files of the serving certificate. They are read again when they change.
+#[derive(Debug, Clone)]
+pub struct CertificateFiles {
+    /// The certificate, followed by any intermediates.
+    pub certificate: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+}
+
+/// How to reach the cluster. With nothing set, `KUBECONFIG` is tried, then the pod's own account.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ClusterOptions {
+    /// A kubeconfig file.
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context, if not its current one.
+    pub context: Option<String>,
+    /// The API server's address, which overrides the kubeconfig's.
+    pub server: Option<String>,
+}
+
+/// Whether a feature that needs the cluster is used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Switch {
+    /// Whenever there is a cluster and it grants the permission.
+    Auto,
+    /// Always: no pod is admitted until its source has loaded.
+    On,
+    /// Never.
+    Off,
+}

@@ -1,0 +1,126 @@
+//! Starts the parts, and stops them in order.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::admission::Admission;
+use crate::http::{Listener, Port, Routes};
+use crate::metrics::Metrics;
+use crate::sources::Sources;
+use crate::tls::Tls;
+use crate::{CertificateError, ClusterError, Options, cluster};
+
+/// Within the 30 s that Kubernetes gives a pod by default.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Why the server cannot start. Once it has, nothing but a signal stops it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The certificate files are unusable.
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+    /// The cluster's configuration is unusable.
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    /// A feature that is switched on needs a cluster.
+    #[error("--watch-{0} is on, but no cluster is configured; set --kubeconfig")]
+    NoCluster(&'static str),
+    /// There is nowhere to read definitions from.
+    #[error("cannot list --config-directory {}, and no ConfigMaps are watched", path.display())]
+    NoSource {
+        /// The folder.
+        path: PathBuf,
+        /// Why it cannot be listed.
+        source: io::Error,
+    },
+    /// A port cannot be bound.
+    #[error("cannot listen on {flag} {port}")]
+    Listen {
+        /// The flag that sets it.
+        flag: &'static str,
+        /// The port.
+        port: u16,
+        /// The cause.
+        source: io::Error,
+    },
+    /// Signal handlers cannot be installed.
+    #[error("cannot handle signals")]
+    HandleSignals(#[source] io::Error),
+    /// The metrics cannot be registered.
+    #[error("cannot register the metrics: {0}")]
+    RegisterMetrics(String),
+}
+
+/// Serves until SIGTERM or SIGINT, then finishes the requests that have begun. A second signal
+/// ends it at once.
+pub async fn serve(options: Options) -> Result<(), Error> {
+    let mut signals = Signals::new().map_err(Error::HandleSignals)?;
+    let (draining, stopped) = (CancellationToken::new(), CancellationToken::new());
+    let _stop_on_return = stopped.drop_guard_ref();
+
+    let metrics = Metrics::new().map_err(|error| Error::RegisterMetrics(error.to_string()))?;
+    let metrics = Arc::new(metrics);
+    let tls =
+        options.certificate.clone().map(|files| Tls::follow(files, stopped.clone())).transpose()?;
+    let client = cluster::client(&options.cluster).await?;
+    let sources = Sources::start(&options, client.as_ref(), &metrics, &stopped)?;
+    let bind = async |flag, port| {
+        let listener = Listener::bind(options.bind_address, port).await;
+        listener.map_err(|source| Error::Listen { flag, port, source })
+    };
+    let webhook = bind("--tls-port", options.webhook_port).await?;
+    let lifecycle = bind("--lifecycle-port", options.lifecycle_port).await?;
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        webhook = %webhook.address,
+        tls = tls.is_some(),
+        lifecycle = %lifecycle.address,
+        "listening"
+    );
+
+    let routes = Arc::new(Routes {
+        admission: Admission { sources, settings: options.settings, metrics },
+        client_timeout: options.client_timeout,
+        draining: draining.clone(),
+    });
+    // Probes and metrics stay up while the webhook drains.
+    tokio::spawn(lifecycle.serve(Port::Lifecycle, None, Arc::clone(&routes), stopped.clone()));
+    let drained = tokio::spawn(webhook.serve(Port::Webhook, tls, routes, draining.clone()));
+
+    signals.next().await;
+    draining.cancel();
+    info!("draining");
+    tokio::select! {
+        _ = drained => info!("stopped"),
+        () = signals.next() => warn!("stopped by a second signal, with requests unanswered"),
+        () = sleep(DRAIN_TIMEOUT) => warn!("stopped with requests unanswered"),
+    }
+    Ok(())
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn new() -> io::Result<Self> {
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What admission knows: the catalog and the cluster's facts, kept current in the background.
+
+mod config_maps;
+pub(crate) mod folder;
+mod namespaces;
+mod status;
+mod store;
+mod watch;
+
+use std::sync::Arc;
+
+use config_maps::ConfigMaps;
+use kube::Client;
+use namespaces::Namespaces;
+use status::Status;
+use store::Store;
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+pub(crate) use watch::WATCH_DURATION;
+
+use crate::metrics::Metrics;
+use crate::{Error, Options, Switch};
+
+pub(crate) struct Sources {
+    pub(crate) store: Arc<Store>,
+    pub(crate) config_maps: Option<Arc<ConfigMaps>>,
+    pub(crate) namespaces: Option<Arc<Namespaces>>,
+}
+
+impl Sources {
+    /// Loads the folder, and follows every source until `stop`.
+    pub(crate) fn start(
+        options: &Options,
+        client: Option<&Client>,
+        metrics: &Arc<Metrics>,
+        stop: &CancellationToken,
+    ) -> Result<Self, Error> {
+        let feature = |name, switch| match (switch, client) {
+            (Switch::On, None) => Err(Error::NoCluster(name)),
+            (Switch::Off, _) | (_, None) => Ok(None),
+            (_, Some(client)) => Ok(Some((client.clone(), Status::new(name, switch, metrics)))),
+        };
+        let config_maps = feature("configmaps", options.config_maps)?;
+        let namespaces = feature("namespaces", options.namespaces)?;
+
+        let store = Arc::new(Store::new(Arc::clone(metrics)));
+        let path = &options.config_directory;
+        let folder = folder::Follower::start(path, &store, metrics.source_up("folder"), stop);
+        match folder {
+            Err(source) if config_maps.is_none() => {
+                return Err(Error::NoSource { path: path.clone(), source });
+            }
+            Err(error) => info!(folder = %path.display(), %error, "no folder of definitions yet"),
+            Ok(()) if client.is_none() => info!("no cluster is configured; using the folder alone"),
+            Ok(()) => {}
+        }
+        Ok(Self {
+            config_maps: config_maps
+                .map(|(client, status)| ConfigMaps::follow(client, status, options, &store, stop)),
+            namespaces: namespaces
+                .map(|(client, status)| Namespaces::follow(client, status, options, stop)),
+            store,
+        })
+    }
+
+    /// How each watch is doing.
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = &Status> {
+        let config_maps = self.config_maps.iter().map(|source| &source.status);
+        config_maps.chain(self.namespaces.iter().map(|source| &source.status))
+    }
+}

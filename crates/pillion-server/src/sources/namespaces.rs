@@ -1,0 +1,73 @@
+//! Namespaces, for the sidecars that they request on behalf of their pods.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use k8s_openapi::api::core::v1 as core;
+use kube::core::PartialObjectMeta;
+use kube::{Api, Client, ResourceExt};
+use pillion_core::inject::{Fact, Keys, Namespace};
+use tokio_util::sync::CancellationToken;
+
+use super::status::Status;
+use super::watch::{Change, Watch};
+use crate::Options;
+
+type Metadata = PartialObjectMeta<core::Namespace>;
+
+pub(crate) struct Namespaces {
+    pub(crate) status: Status,
+    api: Api<Metadata>,
+    keys: Keys,
+    by_name: RwLock<BTreeMap<String, Arc<Namespace>>>,
+}
+
+impl Namespaces {
+    pub(super) fn follow(
+        client: Client,
+        status: Status,
+        options: &Options,
+        stop: &CancellationToken,
+    ) -> Arc<Self> {
+        let keys = options.settings.keys.clone();
+        let source =
+            Arc::new(Self { status, api: Api::all(client), keys, by_name: <_>::default() });
+        tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
+        source
+    }
+
+    async fn run(self: Arc<Self>) {
+        let keep = |metadata| self.reduce(&metadata);
+        let apply = |change: Change<_>| {
+            change.apply_to(&mut self.by_name.write().unwrap_or_else(PoisonError::into_inner));
+        };
+        Watch { api: &self.api, selector: "", status: &self.status, keep, apply }.run().await;
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Fact<Arc<Namespace>> {
+        match self.by_name.read().unwrap_or_else(PoisonError::into_inner).get(name) {
+            Some(namespace) => Fact::Present(Arc::clone(namespace)),
+            None if self.status.is_watching() => Fact::Absent,
+            None => Fact::Unknown,
+        }
+    }
+
+    /// Asks the API server, for a namespace that was created a moment before its first pod.
+    pub(crate) async fn read_live(&self, name: &str) -> Fact<Arc<Namespace>> {
+        // The name comes from the request, and becomes part of a URL.
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        {
+            return Fact::Absent;
+        }
+        match self.api.get_opt(name).await {
+            Ok(Some(metadata)) => Fact::Present(self.reduce(&metadata)),
+            Ok(None) => Fact::Absent,
+            Err(_) => Fact::Unknown,
+        }
+    }
+
+    fn reduce(&self, metadata: &Metadata) -> Arc<Namespace> {
+        let annotation = |key: &str| metadata.annotations().get(key).map(String::as_str);
+        Arc::new(Namespace::new(&self.keys, annotation))
+    }
+}

@@ -1,0 +1,89 @@
+//! How one watch is doing, for readiness, admission, the log and the metrics.
+
+use prometheus::IntGauge;
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use crate::Switch;
+use crate::metrics::Metrics;
+
+pub(crate) struct Status {
+    pub(crate) name: &'static str,
+    switch: Switch,
+    state: watch::Sender<State>,
+    up: IntGauge,
+}
+
+#[derive(Default)]
+struct State {
+    /// A whole list has arrived, at some time.
+    loaded: bool,
+    health: Health,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Health {
+    #[default]
+    Starting,
+    Watching,
+    Forbidden,
+    Failing,
+}
+
+impl Status {
+    pub(super) fn new(name: &'static str, switch: Switch, metrics: &Metrics) -> Self {
+        Self { name, switch, state: watch::Sender::default(), up: metrics.source_up(name) }
+    }
+
+    /// Whether objects may exist that are not known yet. A feature that is off has none.
+    pub(crate) fn is_pending(&self) -> bool {
+        let state = self.state.borrow();
+        !state.loaded && (self.switch == Switch::On || state.health != Health::Forbidden)
+    }
+
+    /// Whether no pod may be admitted yet.
+    pub(crate) fn blocks_admission(&self) -> bool {
+        self.switch == Switch::On && self.is_pending()
+    }
+
+    /// Waits for the first attempt to succeed or fail.
+    pub(crate) async fn attempted(&self) {
+        if self.state.borrow().health == Health::Starting {
+            // The sender outlives this call, so the wait cannot fail.
+            drop(self.state.subscribe().wait_for(|state| state.health != Health::Starting).await);
+        }
+    }
+
+    pub(super) fn is_watching(&self) -> bool {
+        self.state.borrow().health == Health::Watching
+    }
+
+    pub(super) fn listed(&self) {
+        self.state.send_modify(|state| state.loaded = true);
+    }
+
+    pub(super) fn watching(&self) {
+        if self.change_to(Health::Watching) {
+            info!(source = self.name, "watching");
+        }
+    }
+
+    /// Logs the first failure of each kind, and not the retries.
+    pub(super) fn failed(&self, health: Health, error: &str) {
+        if !self.change_to(health) {
+            return;
+        }
+        let loaded = self.state.borrow().loaded;
+        let consequence = match (loaded, self.is_pending()) {
+            (true, _) => "what is loaded keeps serving",
+            (_, true) => "not ready until it works",
+            _ => "this feature is off until that is permitted",
+        };
+        warn!(source = self.name, error, "cannot watch {}; {consequence}", self.name);
+    }
+
+    fn change_to(&self, health: Health) -> bool {
+        self.up.set((health == Health::Watching).into());
+        self.state.send_if_modified(|state| std::mem::replace(&mut state.health, health) != health)
+    }
+}

@@ -1,0 +1,65 @@
+//! The current catalog, rebuilt and swapped whole whenever a source changes.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arc_swap::{ArcSwap, Guard};
+use pillion_core::catalog::{Catalog, Definitions};
+use pillion_core::diagnostic::Severity;
+use tracing::{error, info, warn};
+
+use crate::metrics::Metrics;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Source {
+    Folder,
+    ConfigMaps,
+}
+
+pub(crate) struct Store {
+    catalog: ArcSwap<Catalog>,
+    by_source: Mutex<BTreeMap<Source, Definitions>>,
+    metrics: Arc<Metrics>,
+}
+
+impl Store {
+    pub(super) fn new(metrics: Arc<Metrics>) -> Self {
+        Self { catalog: ArcSwap::default(), by_source: Mutex::default(), metrics }
+    }
+
+    pub(crate) fn catalog(&self) -> Guard<Arc<Catalog>> {
+        self.catalog.load()
+    }
+
+    pub(super) fn replace(&self, source: Source, definitions: Definitions) {
+        // Held to the end, so that catalogs are published in the order in which they were built.
+        let mut by_source = self.by_source.lock().unwrap_or_else(PoisonError::into_inner);
+        by_source.insert(source, definitions);
+        let previous = self.catalog.load_full();
+        let next = Arc::new(previous.updated(&by_source.values().collect()));
+        self.catalog.store(Arc::clone(&next));
+        self.metrics.count_definitions(&next);
+        log_changes(&previous, &next);
+    }
+}
+
+fn log_changes(previous: &Catalog, next: &Catalog) {
+    let reported: HashSet<_> = previous.diagnostics().iter().collect();
+    for diagnostic in next.diagnostics().iter().filter(|it| !reported.contains(it)) {
+        match diagnostic.severity {
+            Severity::Error => error!("{diagnostic}"),
+            Severity::Warning => warn!("{diagnostic}"),
+        }
+    }
+    let mut known: BTreeMap<_, _> =
+        previous.sidecars().map(|it| (it.name(), it.revision())).collect();
+    for sidecar in next.sidecars() {
+        let (name, revision) = (sidecar.name(), sidecar.revision());
+        if known.remove(name) != Some(revision) {
+            info!(sidecar = name.as_str(), revision, "loaded a sidecar");
+        }
+    }
+    for name in known.keys() {
+        info!(sidecar = name.as_str(), "removed a sidecar");
+    }
+}

@@ -1,0 +1,140 @@
+//! Follows one kind of object for ever: list in pages, watch, and start over after any failure.
+//!
+//! kube's own watcher does not say when a watch is established, which readiness and live reads
+//! need to know. It also resumes after a failure, which misses changes if etcd was restored.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::debug;
+
+use super::status::{Health, Status};
+use crate::causes;
+
+const WATCH_SECONDS: u32 = 60;
+/// How long the API server is asked to keep each watch open.
+pub(crate) const WATCH_DURATION: Duration = Duration::from_secs(WATCH_SECONDS as u64);
+const PAGE_SIZE: u32 = 500;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// An API server that is down loses nothing by being asked often.
+const UNREACHABLE_RETRY: Duration = Duration::from_secs(1);
+const REFUSED_RETRY: Duration = Duration::from_secs(5);
+
+/// What the watch has learnt, by object name.
+pub(super) enum Change<T> {
+    All(BTreeMap<String, T>),
+    Put(String, T),
+    Delete(String),
+}
+
+impl<T> Change<T> {
+    pub(super) fn apply_to(self, objects: &mut BTreeMap<String, T>) {
+        match self {
+            Self::All(all) => *objects = all,
+            Self::Put(name, object) => drop(objects.insert(name, object)),
+            Self::Delete(name) => drop(objects.remove(&name)),
+        }
+    }
+}
+
+pub(super) struct Watch<'a, K, Keep, Apply> {
+    pub(super) api: &'a Api<K>,
+    pub(super) selector: &'a str,
+    pub(super) status: &'a Status,
+    /// Reduces an object to what is worth its memory.
+    pub(super) keep: Keep,
+    pub(super) apply: Apply,
+}
+
+impl<K, T, Keep, Apply> Watch<'_, K, Keep, Apply>
+where
+    K: Resource + Clone + Debug + DeserializeOwned,
+    Keep: Fn(K) -> T,
+    Apply: FnMut(Change<T>),
+{
+    pub(super) async fn run(mut self) {
+        let mut delay = FIRST_RETRY;
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.list_and_watch().await;
+            let (health, longest_delay) = match &error {
+                // History has been compacted past our place in it, which is routine.
+                kube::Error::Api(status) if status.code == 410 => (None, UNREACHABLE_RETRY),
+                kube::Error::Api(status) if status.is_forbidden() => {
+                    (Some(Health::Forbidden), REFUSED_RETRY)
+                }
+                kube::Error::Api(_) => (Some(Health::Failing), REFUSED_RETRY),
+                _ => (Some(Health::Failing), UNREACHABLE_RETRY),
+            };
+            let error = match &error {
+                kube::Error::Api(status) => format!("{}: {}", status.code, status.message),
+                _ => causes(&error),
+            };
+            if let Some(health) = health {
+                self.status.failed(health, &error);
+            }
+            debug!(source = self.status.name, error, "listing again");
+            delay = if began.elapsed() > REFUSED_RETRY {
+                FIRST_RETRY
+            } else {
+                delay.min(longest_delay)
+            };
+            sleep(delay).await;
+            delay *= 2;
+        }
+    }
+
+    async fn list_and_watch(&mut self) -> kube::Result<std::convert::Infallible> {
+        let mut version = self.list().await?;
+        loop {
+            // A proxy that closes every watch at once must not make this loop spin.
+            let earliest_next = Instant::now() + FIRST_RETRY * 2;
+            self.watch(&mut version).await?;
+            sleep_until(earliest_next).await;
+        }
+    }
+
+    async fn list(&mut self) -> kube::Result<String> {
+        let mut params = ListParams::default().labels(self.selector).limit(PAGE_SIZE);
+        let mut all = BTreeMap::new();
+        loop {
+            let page = self.api.list(&params).await?;
+            all.extend(page.items.into_iter().map(|it| (it.name_any(), (self.keep)(it))));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                (self.apply)(Change::All(all));
+                self.status.listed();
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    /// Returns when the API server closes the watch, with `version` at the last event.
+    async fn watch(&mut self, version: &mut String) -> kube::Result<()> {
+        let params = WatchParams::default().labels(self.selector).timeout(WATCH_SECONDS);
+        let mut events = pin!(self.api.watch(&params, version).await?);
+        self.status.watching();
+        while let Some(event) = events.try_next().await? {
+            match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    *version = object.resource_version().unwrap_or_default();
+                    (self.apply)(Change::Put(object.name_any(), (self.keep)(object)));
+                }
+                WatchEvent::Deleted(object) => {
+                    *version = object.resource_version().unwrap_or_default();
+                    (self.apply)(Change::Delete(object.name_any()));
+                }
+                WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! The flags that decide how pods are injected, the same in a cluster and offline.
+
+use clap::{Args, ValueEnum};
+use pillion_core::inject::{DEFAULT_EXCLUDED_NAMESPACES, DEFAULT_PREFIXES, Keys, Settings};
+
+#[derive(Args)]
+#[command(next_help_heading = "Injection")]
+pub(crate) struct InjectionFlags {
+    /// The annotations' prefix, or several with commas
+    #[arg(long, value_name = "PREFIXES", env = "ANNOTATION_NAMESPACE")]
+    #[arg(default_value = DEFAULT_PREFIXES, value_parser = parse_prefixes)]
+    annotation_namespace: Keys,
+
+    /// Namespaces whose pods are left alone, with commas; empty for none
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(default_values = DEFAULT_EXCLUDED_NAMESPACES)]
+    excluded_namespaces: Vec<String>,
+
+    /// What a request for a sidecar that is not defined does to the pod
+    #[arg(long, value_name = "POLICY", ignore_case = true, default_value = "Warn")]
+    on_unknown_request: UnknownRequest,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum UnknownRequest {
+    Warn,
+    Deny,
+}
+
+impl InjectionFlags {
+    pub(crate) fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.keys = self.annotation_namespace.clone();
+        let excluded = self.excluded_namespaces.iter().map(|name| name.trim().to_owned());
+        settings.excluded_namespaces = excluded.filter(|name| !name.is_empty()).collect();
+        settings.deny_unknown = self.on_unknown_request == UnknownRequest::Deny;
+        settings
+    }
+}
+
+/// To k8s-sidecar-injector an empty prefix means the default.
+fn parse_prefixes(text: &str) -> Result<Keys, String> {
+    if text.is_empty() { DEFAULT_PREFIXES } else { text }.parse()
+}

@@ -1,0 +1,48 @@
+//! The `pillion` command.
+
+mod inject;
+mod injection_flags;
+mod serve;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// Adds sidecars to Kubernetes pods, and says why when it can't.
+#[derive(Parser)]
+#[command(name = "pillion", bin_name = "pillion", version, arg_required_else_help = true)]
+#[command(after_help = "Flags with no command mean `serve`, as k8s-sidecar-injector takes them.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(Box<serve::Flags>),
+    Inject(Box<inject::Flags>),
+}
+
+/// How a command that ran ended. One that could not run exits with 2, as a wrong call does.
+enum Verdict {
+    Success,
+    Refusal,
+}
+
+fn main() -> ExitCode {
+    let (command, args) = serve::drop_in::adapt(Cli::command(), std::env::args_os().collect());
+    let cli = Cli::from_arg_matches(&command.get_matches_from(args)).unwrap_or_else(|it| it.exit());
+    let result = match cli.command {
+        Command::Serve(flags) => serve::run(*flags),
+        Command::Inject(flags) => inject::run(&flags),
+    };
+    match result {
+        Ok(Verdict::Success) => ExitCode::SUCCESS,
+        Ok(Verdict::Refusal) => ExitCode::from(1),
+        Err(error) => {
+            terminal::error(format_args!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

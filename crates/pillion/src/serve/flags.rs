@@ -1,0 +1,172 @@
+//! The flags of `pillion serve`. Those that k8s-sidecar-injector has keep its names and defaults.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::bail;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, ValueEnum, value_parser};
+use pillion_core::syntax::{DNS_LABEL, LABEL_KEY, LABEL_VALUE};
+use pillion_server::{CertificateFiles, Options};
+
+use super::logging;
+use crate::injection_flags::InjectionFlags;
+
+/// Run the admission webhook
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    listening: Listening,
+    #[command(flatten)]
+    sources: Sources,
+    #[command(flatten)]
+    injection: InjectionFlags,
+
+    /// 0 logs only warnings and errors, 1 and 2 add each decision, 3 and up add retries
+    #[arg(long = "v", value_name = "LEVEL", env = "LOG_LEVEL", default_value_t = 2)]
+    #[arg(help_heading = "Logging")]
+    pub(super) verbosity: u8,
+
+    /// [default: text on a terminal, json elsewhere]
+    #[arg(long, value_name = "FORMAT", help_heading = "Logging")]
+    pub(super) log_format: Option<logging::Format>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Listening")]
+struct Listening {
+    /// The webhook's port
+    #[arg(long, value_name = "PORT", env = "TLS_PORT", default_value_t = 9443)]
+    tls_port: u16,
+
+    /// The plain HTTP port of /health, /readyz and /metrics
+    #[arg(long, value_name = "PORT", env = "LIFECYCLE_PORT", default_value_t = 9000)]
+    lifecycle_port: u16,
+
+    /// The address of both ports [default: every address]
+    #[arg(long, value_name = "IP")]
+    bind_address: Option<IpAddr>,
+
+    /// The PEM certificate, read again when it changes; empty means plain HTTP
+    #[arg(long, value_name = "FILE", env = "TLS_CERT_FILE", value_parser = any_path())]
+    #[arg(default_value = "/var/lib/secrets/cert.pem")]
+    tls_cert_file: PathBuf,
+
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", env = "TLS_KEY_FILE", value_parser = any_path())]
+    #[arg(default_value = "/var/lib/secrets/cert.key")]
+    tls_key_file: PathBuf,
+
+    /// How long a client may take over its handshake, its first headers, and each body
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    #[arg(value_parser = value_parser!(u64).range(1..=60))]
+    client_timeout: u64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sources")]
+struct Sources {
+    /// A folder of definitions: each .yaml, .yml and .json file directly in it
+    #[arg(long, value_name = "FOLDER", env = "CONFIG_DIR", default_value = "conf/")]
+    #[arg(value_parser = any_path())]
+    config_directory: PathBuf,
+
+    /// Where the ConfigMaps of definitions are [default: the pod's own namespace]
+    #[arg(long, value_name = "NAME", env = "CONFIGMAP_NAMESPACE", value_parser = parse_namespace)]
+    configmap_namespace: Option<String>,
+
+    /// Their labels, as key=value with commas [default: every ConfigMap]
+    #[arg(long, value_name = "LABELS", env = "CONFIGMAP_LABELS", value_delimiter = ',')]
+    #[arg(value_parser = parse_label)]
+    configmap_labels: Vec<String>,
+
+    /// Read definitions from ConfigMaps; auto does if it is permitted
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
+    watch_configmaps: Switch,
+
+    /// Read namespaces' default requests; auto does if it is permitted
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
+    watch_namespaces: Switch,
+
+    /// [default: $KUBECONFIG, else the pod's service account, else no cluster]
+    #[arg(long, value_name = "FILE", value_parser = any_path())]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// The API server's address, instead of the kubeconfig's
+    #[arg(long, value_name = "URL")]
+    master_url: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Switch {
+    Auto,
+    On,
+    Off,
+}
+
+impl From<Switch> for pillion_server::Switch {
+    fn from(switch: Switch) -> Self {
+        match switch {
+            Switch::Auto => Self::Auto,
+            Switch::On => Self::On,
+            Switch::Off => Self::Off,
+        }
+    }
+}
+
+impl Flags {
+    /// Go programs cannot tell an empty flag from an absent one, so manifests pass empty ones.
+    pub(super) fn into_options(self) -> anyhow::Result<Options> {
+        let Self { listening, sources, injection, .. } = self;
+        let path = |path: PathBuf| Some(path).filter(|path| !path.as_os_str().is_empty());
+        let text = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let mut options = Options::default();
+        options.bind_address = listening.bind_address;
+        options.webhook_port = listening.tls_port;
+        options.lifecycle_port = listening.lifecycle_port;
+        options.client_timeout = Duration::from_secs(listening.client_timeout);
+        options.certificate = match (path(listening.tls_cert_file), path(listening.tls_key_file)) {
+            (Some(certificate), Some(key)) => Some(CertificateFiles { certificate, key }),
+            (Some(_), None) => {
+                bail!("--tls-key-file is empty; for plain HTTP, empty --tls-cert-file")
+            }
+            (None, _) => None,
+        };
+        options.config_directory = path(sources.config_directory).unwrap_or_else(|| ".".into());
+        options.config_maps = sources.watch_configmaps.into();
+        options.config_map_namespace = text(sources.configmap_namespace);
+        let labels = sources.configmap_labels.into_iter().filter(|label| !label.is_empty());
+        options.config_map_selector = labels.collect::<Vec<_>>().join(",");
+        options.namespaces = sources.watch_namespaces.into();
+        options.cluster.kubeconfig = sources.kubeconfig.and_then(path);
+        options.cluster.context = text(sources.context);
+        options.cluster.server = text(sources.master_url);
+        options.settings = injection.settings();
+        Ok(options)
+    }
+}
+
+/// clap's own parser refuses an empty path.
+fn any_path() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().map(PathBuf::from)
+}
+
+fn parse_namespace(text: &str) -> Result<String, String> {
+    if text.is_empty() { Ok(()) } else { DNS_LABEL.check(text) }.map(|()| text.to_owned())
+}
+
+fn parse_label(text: &str) -> Result<String, String> {
+    match text.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+        Some((key, value)) => {
+            LABEL_KEY.check(key).and(LABEL_VALUE.check(value)).map(|()| format!("{key}={value}"))
+        }
+        None if text.is_empty() => Ok(String::new()),
+        None => Err("expected key=value".to_owned()),
+    }
+}
