@@ -1,1 +1,43 @@
-//! x
+//! Throwaway clusters and servers for Pillion's tests and demo.
+//!
+//! Everything listens on loopback, lives in a temporary folder and ends when it is dropped.
+//! Nothing here reads the user's kubeconfig.
+
+pub mod binaries;
+mod certificate;
+mod control_plane;
+mod http;
+mod port;
+mod process;
+mod server;
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+pub use certificate::Certificate;
+pub use control_plane::{ControlPlane, Output};
+pub use http::{Client, Protocol, Response};
+pub use process::Process;
+pub use rustix::process::Signal;
+pub use server::{Server, ServerBuilder};
+
+/// Only a failing test waits this long, so it can allow for a busy machine.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+/// Polls until `probe` gives a value. An error from `probe` ends the wait.
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = probe()? {
+            return Ok(value);
+        }
+        ensure!(began.elapsed() < PATIENCE, "timed out waiting for {what}");
+        sleep(Duration::from_millis(25));
+    }
+}
+
+/// Polls until `condition` holds.
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+    wait_for(what, || Ok(condition()?.then_some(())))
+}

@@ -105,6 +105,7 @@ fn load(config_map: ConfigMap) -> Loaded {
     let text = config_map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
     // `kubectl create configmap --from-file` puts a UTF-16 file here.
     let binary = config_map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
-    let definitions = formats::load_config_map(&name, text.chain(binary).filter(|_| !is_root_ca).collect());
+    let definitions =
+        formats::load_config_map(&name, text.chain(binary).filter(|_| !is_root_ca).collect());
     Loaded { version: config_map.metadata.resource_version, definitions }
 }

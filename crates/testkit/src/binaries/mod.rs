@@ -1,0 +1,114 @@
+//! Finds the programs of a control plane, and fetches those that the machine lacks.
+
+mod conda;
+mod release;
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// What is fetched, unless an API server that is installed already calls for its own version.
+const DEFAULT_VERSION: &str = "1.34.3";
+const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+
+/// Where each program is.
+#[derive(Debug, Clone)]
+pub struct Binaries {
+    /// `etcd`.
+    pub etcd: PathBuf,
+    /// `kube-apiserver`.
+    pub api_server: PathBuf,
+    /// `kube-controller-manager`.
+    pub controller_manager: PathBuf,
+    /// `kubectl`.
+    pub kubectl: PathBuf,
+}
+
+impl Binaries {
+    /// Takes each program from `KUBEBUILDER_ASSETS` or `PATH`. The rest come from conda-forge or,
+    /// failing that, from the projects' own releases, and are kept in the user's cache folder.
+    pub fn obtain() -> Result<Self> {
+        let variables = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os);
+        let mut folders: Vec<_> =
+            variables.flat_map(|it| env::split_paths(&it).collect::<Vec<_>>()).collect();
+        if PROGRAMS.iter().any(|program| find(&folders, program).is_none()) {
+            // envtest's assets have an API server but no controller manager, which must match it.
+            match find(&folders, "kube-apiserver") {
+                Some(installed) => folders.push(fetch(&version_of(&installed)?)?),
+                // Here a kubectl on PATH is of any version, so the fetched set goes first.
+                None => folders.insert(0, fetch(DEFAULT_VERSION)?),
+            }
+        }
+        let [etcd, api_server, controller_manager, kubectl] =
+            PROGRAMS.map(|program| find(&folders, program).context(program));
+        Ok(Self {
+            etcd: etcd?,
+            api_server: api_server?,
+            controller_manager: controller_manager?,
+            kubectl: kubectl?,
+        })
+    }
+}
+
+fn find(folders: &[PathBuf], program: &str) -> Option<PathBuf> {
+    let found = folders.iter().map(|folder| folder.join(program)).find(|path| path.is_file())?;
+    path::absolute(found).ok()
+}
+
+fn version_of(api_server: &Path) -> Result<String> {
+    let printed = run(Command::new(api_server).arg("--version"))?;
+    let version =
+        printed.trim().strip_prefix("Kubernetes v").and_then(|it| it.split(['-', '+']).next());
+    Ok(version.with_context(|| format!("cannot tell the version from {printed:?}"))?.to_owned())
+}
+
+/// Returns a folder that holds all the programs.
+fn fetch(version: &str) -> Result<PathBuf> {
+    let cache = cache_folder()?.join(format!("kubernetes-{version}"));
+    fs::create_dir_all(&cache)?;
+    // Tests run in parallel, and so may several checkouts.
+    let lock = File::create(cache.join("lock"))?;
+    lock.lock()?;
+    let (prefix, complete) = (cache.join("programs"), cache.join("complete"));
+    let folder = prefix.join("bin");
+    if complete.exists() && PROGRAMS.iter().all(|program| folder.join(program).is_file()) {
+        return Ok(folder);
+    }
+    eprintln!("fetching Kubernetes {version} and etcd into {}", cache.display());
+    // What an interrupted attempt left behind cannot be trusted.
+    let start_afresh = || drop((fs::remove_file(&complete), fs::remove_dir_all(&prefix)));
+    start_afresh();
+    if let Err(from_conda) = conda::install(version, &prefix) {
+        start_afresh();
+        if let Err(from_releases) = release::Mirrors::from_env().download(version, &folder) {
+            bail!(
+                "the control plane's programs ({}) are not in KUBEBUILDER_ASSETS or PATH\n  \
+                 conda-forge: {from_conda:#}\n  release downloads: {from_releases:#}",
+                PROGRAMS.join(", ")
+            );
+        }
+    }
+    File::create(complete)?;
+    Ok(folder)
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    let configured = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let base = configured.or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(base.context("neither XDG_CACHE_HOME nor HOME is set")?.join("pillion"))
+}
+
+/// Returns what a command printed, or fails with what it complained of.
+fn run(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program}: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

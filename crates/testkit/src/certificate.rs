@@ -1,0 +1,53 @@
+//! Certificates for 127.0.0.1.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+/// A serving certificate, its key and the CA that vouches for it, in PEM.
+#[derive(Debug, Clone)]
+pub struct Certificate {
+    /// What a client must trust.
+    pub ca: String,
+    /// What the server presents.
+    pub leaf: String,
+    /// The leaf's private key.
+    pub key: String,
+}
+
+impl Certificate {
+    /// A certificate from a new CA.
+    pub fn new() -> Result<Self> {
+        let ca = CertifiedIssuer::self_signed(params("test CA", true)?, KeyPair::generate()?)?;
+        let key = KeyPair::generate()?;
+        let leaf = params("test server", false)?.signed_by(&key, &ca)?;
+        Ok(Self { ca: ca.pem(), leaf: leaf.pem(), key: key.serialize_pem() })
+    }
+
+    /// A certificate that is its own CA, as `openssl req -x509` makes one.
+    pub fn own_ca() -> Result<Self> {
+        let key = KeyPair::generate()?;
+        let leaf = params("test server", true)?.self_signed(&key)?.pem();
+        Ok(Self { ca: leaf.clone(), leaf, key: key.serialize_pem() })
+    }
+
+    /// Writes `ca.crt`, `tls.crt` and `tls.key`, creating the folder.
+    pub fn write_to(&self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)?;
+        for (name, pem) in [("ca.crt", &self.ca), ("tls.crt", &self.leaf), ("tls.key", &self.key)] {
+            fs::write(folder.join(name), pem)?;
+        }
+        Ok(())
+    }
+}
+
+fn params(name: &str, is_ca: bool) -> Result<CertificateParams> {
+    let mut params = CertificateParams::new(["127.0.0.1".to_owned()])?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    if is_ca {
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    }
+    Ok(params)
+}

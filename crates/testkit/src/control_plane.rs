@@ -1,0 +1,253 @@
+//! A real etcd, API server and controller manager, on loopback and without root.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::binaries::Binaries;
+use crate::port::Port;
+use crate::{Certificate, Process, Server, wait_until};
+
+/// A running control plane. Pods are stored, but nothing runs them.
+pub struct ControlPlane {
+    // Dropped in this order: the processes before their ports and their folder.
+    controller_manager: Option<Process>,
+    api_server: Option<Process>,
+    etcd: Option<Process>,
+    ports: [Port; 3],
+    binaries: Binaries,
+    home: TempDir,
+}
+
+/// What kubectl printed.
+#[derive(Debug)]
+pub struct Output {
+    /// Whether it exited with 0.
+    pub success: bool,
+    /// Its result.
+    pub stdout: String,
+    /// Its warnings and errors.
+    pub stderr: String,
+}
+
+impl Output {
+    /// The result of a call that must succeed.
+    pub fn text(self) -> Result<String> {
+        ensure!(self.success, "kubectl failed: {}", self.stderr);
+        Ok(self.stdout)
+    }
+
+    /// The same, parsed.
+    pub fn json(self) -> Result<Value> {
+        Ok(serde_json::from_str(&self.text()?)?)
+    }
+}
+
+impl ControlPlane {
+    /// Starts one, and waits until pods can be created in the namespace `default`.
+    pub fn start() -> Result<Self> {
+        Self::start_with(&Certificate::new()?)
+    }
+
+    /// The same, with the API server's certificate given.
+    pub fn start_with(certificate: &Certificate) -> Result<Self> {
+        let mut this = Self {
+            controller_manager: None,
+            api_server: None,
+            etcd: None,
+            ports: [Port::reserve()?, Port::reserve()?, Port::reserve()?],
+            binaries: Binaries::obtain()?,
+            home: tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?,
+        };
+        certificate.write_to(this.home.path())?;
+        // Other users of the machine can reach loopback, so the token must be unguessable.
+        let token = BASE64_URL_SAFE_NO_PAD.encode(rcgen::KeyPair::generate()?.public_key_raw());
+        fs::write(this.path("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        this.write_kubeconfig("admin", &token)?;
+        this.start_etcd()?;
+        this.start_api_server()?;
+        this.start_controller_manager()?;
+        Ok(this)
+    }
+
+    fn start_etcd(&mut self) -> Result<()> {
+        let [_, client, peer] =
+            self.ports.each_ref().map(|it| format!("http://127.0.0.1:{}", it.number));
+        let mut etcd = self.command(&self.binaries.etcd);
+        etcd.args([
+            "--data-dir=etcd",
+            "--listen-client-urls",
+            &client,
+            "--listen-peer-urls",
+            &peer,
+        ]);
+        etcd.args(["--advertise-client-urls", &client]);
+        // Older etcds cannot report progress on request. Without frequent reports the API
+        // server's cache looks stale, and watches fail with "Too large resource version".
+        etcd.env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "250ms");
+        etcd.env("ETCD_UNSAFE_NO_FSYNC", "true");
+        self.etcd = Some(Process::spawn(&mut etcd, &self.path("etcd.log"))?);
+        Ok(())
+    }
+
+    /// Starts the API server, on the same port each time, and waits until it is ready.
+    pub fn start_api_server(&mut self) -> Result<()> {
+        let [own, etcd, _] = &self.ports;
+        let mut server = self.command(&self.binaries.api_server);
+        server.arg(format!("--secure-port={}", own.number));
+        server.arg(format!("--etcd-servers=http://127.0.0.1:{}", etcd.number));
+        server.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            // Endpoints may not hold a loopback address.
+            "--endpoint-reconciler-type=none",
+            "--tls-cert-file=tls.crt",
+            "--tls-private-key-file=tls.key",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=tls.crt",
+            "--service-account-signing-key-file=tls.key",
+        ]);
+        self.api_server = Some(Process::spawn(&mut server, &self.path("api-server.log"))?);
+        self.wait_until_succeeds("the API server", &["get", "--raw=/readyz"])
+    }
+
+    /// Kills the API server. What etcd holds stays.
+    pub fn kill_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    fn start_controller_manager(&mut self) -> Result<()> {
+        let mut manager = self.command(&self.binaries.controller_manager);
+        manager.args(["--kubeconfig=admin.kubeconfig", "--leader-elect=false", "--secure-port=0"]);
+        manager.args(["--root-ca-file=ca.crt", "--service-account-private-key-file=tls.key"]);
+        manager.args(["--kube-api-qps=500", "--kube-api-burst=1000"]);
+        // It creates this folder, and the default is under /usr.
+        manager.arg("--flex-volume-plugin-dir=flex-volumes");
+        self.controller_manager = Some(Process::spawn(&mut manager, &self.path("manager.log"))?);
+        for namespace in ["default", "kube-system", "kube-public"] {
+            let args = ["get", "serviceaccount", "default", "--namespace", namespace];
+            self.wait_until_succeeds("the default service account", &args)?;
+        }
+        Ok(())
+    }
+
+    fn wait_until_succeeds(&mut self, what: &str, args: &[&str]) -> Result<()> {
+        wait_until(what, || {
+            let processes = [&mut self.etcd, &mut self.api_server, &mut self.controller_manager];
+            processes.into_iter().flatten().try_for_each(Process::ensure_running)?;
+            Ok(self.kubectl(args, "")?.success)
+        })
+    }
+
+    /// Runs kubectl as the cluster's administrator, with `input` on its standard input.
+    pub fn kubectl(&self, args: &[&str], input: impl AsRef<[u8]>) -> Result<Output> {
+        let mut kubectl = self.command(&self.binaries.kubectl);
+        kubectl.arg("--kubeconfig=admin.kubeconfig").args(args);
+        let piped = Stdio::piped;
+        let mut child = kubectl.stdin(piped()).stdout(piped()).stderr(piped()).spawn()?;
+        // If kubectl exits without reading, its own message says more than a broken pipe.
+        let _ = child.stdin.take().context("no pipe")?.write_all(input.as_ref());
+        let output = child.wait_with_output()?;
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        Ok(Output { success: output.status.success(), stdout, stderr })
+    }
+
+    /// Creates or updates an object.
+    pub fn apply(&self, object: &Value) -> Result<()> {
+        let args = ["apply", "--server-side", "--validate=false", "--filename=-"];
+        self.kubectl(&args, object.to_string())?.text().map(drop)
+    }
+
+    /// Sends a pod through admission, and stores nothing.
+    pub fn dry_run(&self, pod: &Value) -> Result<Output> {
+        let args =
+            ["create", "--dry-run=server", "--validate=false", "--output=json", "--filename=-"];
+        self.kubectl(&args, pod.to_string())
+    }
+
+    /// Points a fail-closed webhook for new pods at `server`, and waits until it is called.
+    pub fn register(&self, server: &Server, review_version: &str) -> Result<()> {
+        let ca = server.webhook.ca.as_deref().context("the API server only calls TLS webhooks")?;
+        self.apply(&json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "MutatingWebhookConfiguration",
+            "metadata": {"name": "pillion"},
+            "webhooks": [{
+                "name": "inject.pillion.dev",
+                "admissionReviewVersions": [review_version],
+                "sideEffects": "None",
+                "reinvocationPolicy": "IfNeeded",
+                "rules": [{
+                    "operations": ["CREATE"],
+                    "apiGroups": [""],
+                    "apiVersions": ["v1"],
+                    "resources": ["pods"],
+                }],
+                "clientConfig": {
+                    "url": format!("https://{}/mutate", server.webhook.address),
+                    "caBundle": BASE64_STANDARD.encode(ca),
+                },
+            }],
+        }))?;
+        let probe = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "registration-probe"},
+            "spec": {"containers": [{"name": "app", "image": "example.test/app:1"}]},
+        });
+        wait_until("the API server to call the webhook", || {
+            Ok(self.dry_run(&probe)?.success && server.process.log().contains("registration-probe"))
+        })
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.path("admin.kubeconfig")
+    }
+
+    /// Creates a service account in `default`, with no permissions, and gives its kubeconfig.
+    pub fn service_account(&self, name: &str) -> Result<PathBuf> {
+        self.kubectl(&["create", "serviceaccount", name], "")?.text()?;
+        let token = self.kubectl(&["create", "token", name], "")?.text()?;
+        self.write_kubeconfig(name, token.trim())
+    }
+
+    fn write_kubeconfig(&self, user: &str, token: &str) -> Result<PathBuf> {
+        let [api_server, ..] = &self.ports;
+        let server = format!("https://127.0.0.1:{}", api_server.number);
+        let cluster = json!({"server": server, "certificate-authority": self.path("ca.crt")});
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "current-context": "test",
+        });
+        let path = self.path(&format!("{user}.kubeconfig"));
+        fs::write(&path, kubeconfig.to_string())?;
+        Ok(path)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    /// With no variables of the user's, nothing can lead a program to another cluster.
+    fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("HOME", self.home.path()).current_dir(self.home.path());
+        command
+    }
+}

@@ -1,0 +1,68 @@
+//! `cargo xtask demo`.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use similar::TextDiff;
+use testkit::{ControlPlane, ServerBuilder};
+
+const POD: &str = "examples/pod.yaml";
+const SIDECARS: &str = "examples/sidecars";
+
+pub(crate) fn run() -> Result<()> {
+    let binary = build()?;
+    eprintln!("Starting etcd, an API server and a controller manager");
+    let cluster = ControlPlane::start()?;
+    let pod = std::fs::read(crate::workspace().join(POD))?;
+    let create = ["create", "--filename=-", "--output=yaml"];
+    let plain = cluster.kubectl(&[&create[..], &["--dry-run=server"]].concat(), &pod)?.text()?;
+
+    eprintln!("Starting Pillion with {SIDECARS}, and registering its webhook");
+    let server = ServerBuilder::new(binary)?
+        .args(["--kubeconfig".into(), cluster.kubeconfig()])
+        .args(["--config-directory".into(), crate::workspace().join(SIDECARS)])
+        .start()?;
+    server.wait_until_ready()?;
+    cluster.register(&server, "v1")?;
+
+    eprintln!("Creating {POD}\n");
+    let injected = cluster.kubectl(&create, &pod)?.text()?;
+    let (plain, injected) = (without_noise(&plain), without_noise(&injected));
+    ensure!(plain != injected, "nothing was injected; Pillion's log:\n{}", server.process.log());
+    let diff = TextDiff::from_lines(&plain, &injected);
+    println!("{}", diff.unified_diff().header("without Pillion", "with Pillion"));
+    for line in server.log().iter().filter(|line| line.get("decision").is_some_and(|it| it == "injected")) {
+        eprintln!("Pillion logged:\n{line}");
+    }
+    Ok(())
+}
+
+/// Builds `pillion`, and asks Cargo where it put it.
+fn build() -> Result<PathBuf> {
+    let mut build = crate::cargo();
+    build.args(["build", "--locked", "--bin=pillion", "--message-format=json-render-diagnostics"]);
+    let output = build.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the build failed");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let mut executables =
+        messages.flatten().filter_map(|it| Some(it.get("executable")?.as_str()?.into()));
+    executables.next().context("Cargo built no executable")
+}
+
+/// Removes what differs between any two pods.
+fn without_noise(pod: &str) -> String {
+    const TOKEN_VOLUME: &str = "kube-api-access";
+    let is_noise = |line: &&str| {
+        ["  uid:", "  resourceVersion:", "  creationTimestamp:"]
+            .iter()
+            .any(|key| line.starts_with(key))
+    };
+    (pod.lines().filter(|line| !is_noise(line)))
+        .map(|line| match line.split_once(TOKEN_VOLUME) {
+            Some((before, _random_suffix)) => format!("{before}{TOKEN_VOLUME}\n"),
+            None => format!("{line}\n"),
+        })
+        .collect()
+}
