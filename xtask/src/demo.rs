@@ -33,7 +33,9 @@ pub(crate) fn run() -> Result<()> {
     ensure!(plain != injected, "nothing was injected; Pillion's log:\n{}", server.process.log());
     let diff = TextDiff::from_lines(&plain, &injected);
     println!("{}", diff.unified_diff().header("without Pillion", "with Pillion"));
-    for line in server.log().iter().filter(|line| line.get("decision").is_some_and(|it| it == "injected")) {
+    for line in
+        server.log().iter().filter(|line| line.get("decision").is_some_and(|it| it == "injected"))
+    {
         eprintln!("Pillion logged:\n{line}");
     }
     Ok(())

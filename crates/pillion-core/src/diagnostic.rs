@@ -116,6 +116,11 @@ impl Report {
         Self { origin, diagnostics: Vec::new() }
     }
 
+    /// For a trial reading, whose findings nobody will see.
+    pub(crate) fn unread() -> Self {
+        Self::new(Origin::File(Arc::default()))
+    }
+
     pub(crate) fn warn(&mut self, at: impl Into<Option<Position>>, message: impl Display) {
         self.add(Severity::Warning, at.into(), &message);
     }

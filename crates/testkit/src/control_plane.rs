@@ -1,19 +1,19 @@
 //! A real etcd, API server and controller manager, on loopback and without root.
 
 use std::fs::{self, Permissions};
-use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::binaries::Binaries;
 use crate::port::Port;
-use crate::{Certificate, Process, Server, wait_until};
+use crate::{Certificate, Output, Process, Server, wait_until};
 
 /// A running control plane. Pods are stored, but nothing runs them.
 pub struct ControlPlane {
@@ -24,30 +24,6 @@ pub struct ControlPlane {
     ports: [Port; 3],
     binaries: Binaries,
     home: TempDir,
-}
-
-/// What kubectl printed.
-#[derive(Debug)]
-pub struct Output {
-    /// Whether it exited with 0.
-    pub success: bool,
-    /// Its result.
-    pub stdout: String,
-    /// Its warnings and errors.
-    pub stderr: String,
-}
-
-impl Output {
-    /// The result of a call that must succeed.
-    pub fn text(self) -> Result<String> {
-        ensure!(self.success, "kubectl failed: {}", self.stderr);
-        Ok(self.stdout)
-    }
-
-    /// The same, parsed.
-    pub fn json(self) -> Result<Value> {
-        Ok(serde_json::from_str(&self.text()?)?)
-    }
 }
 
 impl ControlPlane {
@@ -145,7 +121,7 @@ impl ControlPlane {
         wait_until(what, || {
             let processes = [&mut self.etcd, &mut self.api_server, &mut self.controller_manager];
             processes.into_iter().flatten().try_for_each(Process::ensure_running)?;
-            Ok(self.kubectl(args, "")?.success)
+            Ok(self.kubectl(args, "")?.succeeded())
         })
     }
 
@@ -153,14 +129,7 @@ impl ControlPlane {
     pub fn kubectl(&self, args: &[&str], input: impl AsRef<[u8]>) -> Result<Output> {
         let mut kubectl = self.command(&self.binaries.kubectl);
         kubectl.arg("--kubeconfig=admin.kubeconfig").args(args);
-        let piped = Stdio::piped;
-        let mut child = kubectl.stdin(piped()).stdout(piped()).stderr(piped()).spawn()?;
-        // If kubectl exits without reading, its own message says more than a broken pipe.
-        let _ = child.stdin.take().context("no pipe")?.write_all(input.as_ref());
-        let output = child.wait_with_output()?;
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
-        Ok(Output { success: output.status.success(), stdout, stderr })
+        Output::of(&mut kubectl, input.as_ref())
     }
 
     /// Creates or updates an object.
@@ -207,8 +176,15 @@ impl ControlPlane {
             "spec": {"containers": [{"name": "app", "image": "example.test/app:1"}]},
         });
         wait_until("the API server to call the webhook", || {
-            Ok(self.dry_run(&probe)?.success && server.process.log().contains("registration-probe"))
+            Ok(self.dry_run(&probe)?.succeeded()
+                && server.process.log().contains("registration-probe"))
         })
+    }
+
+    /// Where the API server listens.
+    pub fn address(&self) -> SocketAddr {
+        let [api_server, ..] = &self.ports;
+        (Ipv4Addr::LOCALHOST, api_server.number).into()
     }
 
     /// The administrator's kubeconfig.
@@ -224,8 +200,7 @@ impl ControlPlane {
     }
 
     fn write_kubeconfig(&self, user: &str, token: &str) -> Result<PathBuf> {
-        let [api_server, ..] = &self.ports;
-        let server = format!("https://127.0.0.1:{}", api_server.number);
+        let server = format!("https://{}", self.address());
         let cluster = json!({"server": server, "certificate-authority": self.path("ca.crt")});
         let kubeconfig = json!({
             "apiVersion": "v1",

@@ -7,8 +7,10 @@ pub mod binaries;
 mod certificate;
 mod control_plane;
 mod http;
+mod output;
 mod port;
 mod process;
+mod relay;
 mod server;
 
 use std::thread::sleep;
@@ -16,9 +18,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 pub use certificate::Certificate;
-pub use control_plane::{ControlPlane, Output};
+pub use control_plane::ControlPlane;
 pub use http::{Client, Protocol, Response};
+pub use output::Output;
 pub use process::Process;
+pub use relay::Relay;
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder};
 

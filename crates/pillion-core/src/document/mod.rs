@@ -7,12 +7,14 @@
 mod encoding;
 mod json;
 mod node;
+mod salvage;
 mod scalar;
 mod write;
 mod yaml;
 
 pub(crate) use json::cause as json_error_cause;
 pub(crate) use node::{Field, Fields, Kind, Node};
+pub(crate) use salvage::salvage;
 pub use write::to_yaml;
 
 use crate::diagnostic::{Diagnostic, Position, Report};
@@ -62,20 +64,9 @@ fn parse(text: &str, report: &mut Report) -> Result<Vec<Document>, SyntaxError> 
         report.diagnostics.truncate(known);
         yaml::parse(text, report).map_err(|as_yaml| {
             let reach = |error: &SyntaxError| (error.position.line, error.position.column);
-            if reach(&as_json) > reach(&as_yaml) { as_json } else { as_yaml }
+            if reach(&as_json) >= reach(&as_yaml) { as_json } else { as_yaml }
         })
     })
-}
-
-/// Looks for a top-level key's value in a file that does not parse.
-pub(crate) fn salvage(bytes: &[u8], key: &str, report: &Report) -> Option<String> {
-    let text = encoding::decode(bytes, &mut Report::new(report.origin.clone())).ok()?;
-    yaml::value_before_error(&text, key)
-        .or_else(|| text.lines().find_map(|line| yaml::value_before_error(unindented(line)?, key)))
-}
-
-fn unindented(line: &str) -> Option<&str> {
-    line.starts_with(|c: char| c.is_ascii_alphabetic() || c == '"').then_some(line)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::diagnostic::{Origin, Report};
+use crate::diagnostic::Report;
 
 /// Writes one YAML document, with no `---`.
 ///
@@ -22,7 +22,7 @@ pub fn to_yaml(value: &Value) -> String {
 }
 
 fn reads_back(text: &str, value: &Value) -> bool {
-    let documents = super::yaml::parse(text, &mut Report::new(Origin::File("".into())));
+    let documents = super::yaml::parse(text, &mut Report::unread());
     !text.contains(needs_escape)
         && matches!(documents.as_deref(), Ok([only]) if only.root.to_value() == *value)
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::{Document, Field, Fields, Kind, MAX_DEPTH, Node, SyntaxError, scalar};
 use crate::diagnostic::{Position, Report};
@@ -60,7 +60,7 @@ fn excerpt(text: &str, from: usize, start_marker: Option<Span>, end: Span) -> Op
             }
             (format!("{above}{}", beside.trim_start()), body)
         }
-        None => (String::new(), text.get(from..to)?),
+        None => (String::new(), text.get(from..to)?.trim_start_matches(['\r', '\n'])),
     };
     let comments = above.lines().filter(|line| !line.trim().is_empty());
     Some(comments.chain(body.lines()).flat_map(|line| [line, "\n"]).collect())
@@ -89,6 +89,10 @@ impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<Step<'a>, SyntaxError> {
         match self.parser.next_event() {
             Some(Ok(step)) => Ok(step),
+            // The scanner reads ahead of us, and may meet its own, higher limit first.
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+                Err(SyntaxError::too_deep(position(error.marker())))
+            }
             Some(Err(error)) => Err(SyntaxError::new(position(error.marker()), error.info())),
             None => Err(SyntaxError::new(Position::START, "the text ends unexpectedly")),
         }
@@ -135,6 +139,7 @@ impl<'a> Builder<'a> {
     }
 
     fn list(&mut self, depth: usize) -> Result<Kind, SyntaxError> {
+        self.deepest = depth;
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -145,6 +150,7 @@ impl<'a> Builder<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Kind, SyntaxError> {
+        self.deepest = depth;
         let mut fields = Fields::new();
         let mut written = HashSet::new();
         loop {
@@ -220,30 +226,6 @@ fn scalar_node(
     };
     let respelt = kind.to_text().is_some_and(|printed| plain && tag.is_none() && *printed != *text);
     Ok(Node { position, kind, respelt })
-}
-
-/// The scalar under a top-level key (in any letter case), if it comes before any syntax error.
-pub(super) fn value_before_error(text: &str, key: &str) -> Option<String> {
-    let mut depth = 0_usize;
-    let mut nodes_at_top = 0_usize;
-    let mut wanted = false;
-    for (event, _) in Parser::new_from_str(text).map_while(Result::ok) {
-        if depth == 1 && event.is_node() {
-            let scalar = event.scalar().map(|(text, _)| text);
-            if wanted {
-                return scalar.map(str::to_owned);
-            }
-            let is_key = nodes_at_top.is_multiple_of(2);
-            wanted = is_key && scalar.is_some_and(|text| text.eq_ignore_ascii_case(key));
-            nodes_at_top += 1;
-        }
-        match event {
-            Event::MappingStart { .. } | Event::SequenceStart { .. } => depth += 1,
-            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    None
 }
 
 fn is_plain(style: ScalarStyle) -> bool {

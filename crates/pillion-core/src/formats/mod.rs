@@ -62,7 +62,7 @@ impl Loader<'_> {
         match documents {
             Ok(documents) => documents.iter().for_each(|it| self.document(&it.root, path)),
             Err(error) => {
-                let name = bytes.ok().and_then(|bytes| document::salvage(&bytes, "name", &report));
+                let name = bytes.ok().and_then(|bytes| document::salvage(&bytes, "name"));
                 self.broken(path, name.and_then(|name| name.parse().ok()), error);
             }
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::StatusCode;
+use pillion_core::catalog::Catalog;
 use pillion_core::inject::{Code, Fact, Facts, Namespace, Outcome, Settings, Target, inject};
 use review::{Review, Subject};
 use tokio::time::timeout;
@@ -42,42 +43,54 @@ impl Admission {
     }
 
     async fn decide(&self, target: &Target<'_>) -> Result<Outcome, Rejection> {
-        let Sources { config_maps, namespaces, .. } = &self.sources;
+        let Sources { store, config_maps, namespaces } = &self.sources;
         // k8s-sidecar-injector's Deployments have no readiness probe, so pods arrive at once.
         for status in self.sources.statuses() {
-            let _ = timeout(LIVE_READ_TIMEOUT, status.attempted()).await;
+            if status.is_starting() {
+                briefly(status.attempted()).await;
+            }
             if status.blocks_admission() {
                 return Err(not_loaded(status.name));
             }
         }
         let mut namespace =
             namespaces.as_ref().map_or(Fact::Unknown, |it| it.get(target.namespace));
-        let mut outcome = self.inject(target, &namespace);
+        let mut outcome = self.inject(target, &store.catalog(), &namespace);
 
         // A namespace or a definition may have been created just before the pod that needs it.
         if let (Some(namespaces), Fact::Absent) = (namespaces, &namespace)
             && outcome.has(Code::NotRequested)
         {
-            let live = timeout(LIVE_READ_TIMEOUT, Box::pin(namespaces.read_live(target.namespace)));
-            namespace = live.await.unwrap_or_default();
-            outcome = self.inject(target, &namespace);
+            namespace = briefly(namespaces.read_live(target.namespace)).await;
+            outcome = self.inject(target, &store.catalog(), &namespace);
         }
-        if let Some(config_maps) = config_maps
-            && (outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition))
-        {
-            if config_maps.status.is_pending() {
-                return Err(not_loaded(config_maps.status.name));
+        let lacks_definition =
+            outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition);
+        match config_maps.as_ref().filter(|_| lacks_definition) {
+            Some(source) if source.status.is_pending() => Err(not_loaded(source.status.name)),
+            Some(source) if source.status.is_readable() => {
+                let newer = briefly(source.read_live()).await;
+                Ok(self.inject(target, newer.as_ref().unwrap_or(&store.catalog()), &namespace))
             }
-            let _ = timeout(LIVE_READ_TIMEOUT, Box::pin(config_maps.catch_up())).await;
-            outcome = self.inject(target, &namespace);
+            _ => Ok(outcome),
         }
-        Ok(outcome)
     }
 
-    fn inject(&self, target: &Target<'_>, namespace: &Fact<Arc<Namespace>>) -> Outcome {
-        let catalog = self.sources.store.catalog();
-        inject(target, &catalog, Facts::new(namespace.as_deref()), &self.settings)
+    fn inject(
+        &self,
+        target: &Target<'_>,
+        catalog: &Catalog,
+        namespace: &Fact<Arc<Namespace>>,
+    ) -> Outcome {
+        inject(target, catalog, Facts::new(namespace.as_deref()), &self.settings)
     }
+}
+
+/// Waits for the API server, but not for long. The box keeps a rare, large future out of every
+/// request's.
+fn briefly<T: Default>(wait: impl Future<Output = T>) -> impl Future<Output = T> {
+    let bounded = Box::pin(timeout(LIVE_READ_TIMEOUT, wait));
+    async { bounded.await.unwrap_or_default() }
 }
 
 fn not_loaded(source: &str) -> Rejection {

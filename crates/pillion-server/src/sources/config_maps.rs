@@ -1,15 +1,15 @@
 //! Definitions from labelled ConfigMaps.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use pillion_core::catalog::Definitions;
+use pillion_core::catalog::{Catalog, Definitions};
 use pillion_core::formats;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -27,15 +27,21 @@ pub(crate) struct ConfigMaps {
     pub(crate) status: Status,
     api: Api<ConfigMap>,
     selector: String,
-    /// The resource version of each ConfigMap that the catalog reflects.
-    published: watch::Sender<BTreeMap<String, Option<String>>>,
-    /// When the latest live read began. Holding the lock makes the others wait for its result.
-    live_read: Mutex<Option<Instant>>,
+    store: Arc<Store>,
+    /// What the store has, by name.
+    loaded: RwLock<BTreeMap<String, Loaded>>,
+    /// Holding the lock makes other requests wait for the result and share it.
+    live_read: Mutex<Option<LiveRead>>,
 }
 
 struct Loaded {
     version: Option<String>,
     definitions: Definitions,
+}
+
+struct LiveRead {
+    began: Instant,
+    catalog: Option<Arc<Catalog>>,
 }
 
 impl ConfigMaps {
@@ -54,48 +60,54 @@ impl ConfigMaps {
             status,
             api,
             selector: options.config_map_selector.clone(),
-            published: watch::Sender::default(),
+            store: Arc::clone(store),
+            loaded: RwLock::default(),
             live_read: Mutex::default(),
         });
-        let running = Arc::clone(&source).run(Arc::clone(store));
-        tokio::spawn(stop.clone().run_until_cancelled_owned(running));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
         source
     }
 
-    async fn run(self: Arc<Self>, store: Arc<Store>) {
-        let mut loaded = BTreeMap::new();
+    async fn run(self: Arc<Self>) {
+        let Self { api, selector, status, store, .. } = &*self;
         let apply = |change: Change<Loaded>| {
+            let mut loaded = self.loaded.write().unwrap_or_else(PoisonError::into_inner);
             change.apply_to(&mut loaded);
             store.replace(Source::ConfigMaps, loaded.values().map(|it| &it.definitions).collect());
-            let versions = loaded.iter().map(|(name, it)| (name.clone(), it.version.clone()));
-            self.published.send_replace(versions.collect());
         };
-        let Self { api, selector, status, .. } = &*self;
         Watch { api, selector, status, keep: load, apply }.run().await;
     }
 
-    /// Waits until the catalog has every ConfigMap that exists now. The caller bounds the wait.
+    /// A catalog of the ConfigMaps that exist now, if the store's lags. The caller bounds the wait.
     ///
-    /// The watch stays the catalog's only writer, so an older read never undoes a newer event.
-    pub(crate) async fn catch_up(&self) {
-        if !self.status.is_watching() {
-            return;
-        }
+    /// It serves only the requests that wait for it. The watch stays the store's one writer, so an
+    /// older read never undoes a newer event.
+    pub(crate) async fn read_live(&self) -> Option<Arc<Catalog>> {
         let asked = Instant::now();
         let mut latest = self.live_read.lock().await;
-        match *latest {
-            Some(began) if began > asked => return,
-            Some(began) => sleep_until(began + LIVE_READ_SPACING).await,
+        match &*latest {
+            Some(read) if read.began > asked => return read.catalog.clone(),
+            Some(read) => sleep_until(read.began + LIVE_READ_SPACING).await,
             None => {}
         }
-        *latest = Some(Instant::now());
+        let read = latest.insert(LiveRead { began: Instant::now(), catalog: None });
+        read.catalog = self.newer_catalog().await.map(Arc::new);
+        read.catalog.clone()
+    }
+
+    async fn newer_catalog(&self) -> Option<Catalog> {
         let params = ListParams::default().labels(&self.selector);
-        let Ok(existing) = self.api.list_metadata(&params).await else { return };
-        let has_all = |published: &BTreeMap<_, _>| {
-            existing.iter().all(|it| published.get(&it.name_any()) == Some(&it.resource_version()))
+        let is_loaded = |name: &str, version| {
+            let loaded = self.loaded.read().unwrap_or_else(PoisonError::into_inner);
+            loaded.get(name).is_some_and(|loaded| loaded.version == version)
         };
-        // The sender outlives this call, so the wait cannot fail.
-        drop(self.published.subscribe().wait_for(has_all).await);
+        let existing = self.api.list_metadata(&params).await.ok()?;
+        if existing.iter().all(|it| is_loaded(&it.name_any(), it.resource_version())) {
+            return None;
+        }
+        let current: Vec<_> = self.api.list(&params).await.ok()?.into_iter().map(load).collect();
+        let definitions = current.iter().map(|it| &it.definitions).collect();
+        Some(self.store.preview(Source::ConfigMaps, &definitions))
     }
 }
 

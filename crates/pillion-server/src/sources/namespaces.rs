@@ -47,7 +47,7 @@ impl Namespaces {
     pub(crate) fn get(&self, name: &str) -> Fact<Arc<Namespace>> {
         match self.by_name.read().unwrap_or_else(PoisonError::into_inner).get(name) {
             Some(namespace) => Fact::Present(Arc::clone(namespace)),
-            None if self.status.is_watching() => Fact::Absent,
+            None if self.status.is_readable() => Fact::Absent,
             None => Fact::Unknown,
         }
     }

@@ -46,16 +46,20 @@ impl Status {
         self.switch == Switch::On && self.is_pending()
     }
 
-    /// Waits for the first attempt to succeed or fail.
-    pub(crate) async fn attempted(&self) {
-        if self.state.borrow().health == Health::Starting {
-            // The sender outlives this call, so the wait cannot fail.
-            drop(self.state.subscribe().wait_for(|state| state.health != Health::Starting).await);
-        }
+    pub(crate) fn is_starting(&self) -> bool {
+        self.state.borrow().health == Health::Starting
     }
 
-    pub(super) fn is_watching(&self) -> bool {
-        self.state.borrow().health == Health::Watching
+    /// Waits for the first attempt to succeed or fail.
+    pub(crate) async fn attempted(&self) {
+        // The sender outlives this call, so the wait cannot fail.
+        drop(self.state.subscribe().wait_for(|state| state.health != Health::Starting).await);
+    }
+
+    /// Whether the objects have been listed, and may be asked for again.
+    pub(crate) fn is_readable(&self) -> bool {
+        let state = self.state.borrow();
+        state.loaded && state.health != Health::Forbidden
     }
 
     pub(super) fn listed(&self) {

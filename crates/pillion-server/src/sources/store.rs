@@ -31,6 +31,14 @@ impl Store {
         self.catalog.load()
     }
 
+    /// The catalog that `replace` would publish.
+    pub(super) fn preview(&self, source: Source, definitions: &Definitions) -> Catalog {
+        let by_source = self.by_source.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parts: BTreeMap<_, _> = by_source.iter().collect();
+        parts.insert(&source, definitions);
+        self.catalog.load().updated(&parts.into_values().collect())
+    }
+
     pub(super) fn replace(&self, source: Source, definitions: Definitions) {
         // Held to the end, so that catalogs are published in the order in which they were built.
         let mut by_source = self.by_source.lock().unwrap_or_else(PoisonError::into_inner);

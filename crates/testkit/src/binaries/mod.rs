@@ -8,7 +8,9 @@ use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+
+use crate::Output;
 
 /// What is fetched, unless an API server that is installed already calls for its own version.
 const DEFAULT_VERSION: &str = "1.34.3";
@@ -103,12 +105,5 @@ fn cache_folder() -> Result<PathBuf> {
 
 /// Returns what a command printed, or fails with what it complained of.
 fn run(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    ensure!(
-        output.status.success(),
-        "{program}: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Output::of(command, b"")?.text()
 }

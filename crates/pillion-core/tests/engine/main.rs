@@ -1,0 +1,11 @@
+//! The formats, the catalog and the engine, through the crate's public functions.
+
+#![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+mod catalog;
+mod definitions;
+mod merging;
+mod presence;
+mod properties;
+mod requests;
+mod support;

@@ -1,0 +1,108 @@
+use std::collections::BTreeMap;
+
+use pillion_core::catalog::{Catalog, Definitions};
+use pillion_core::diagnostic::Origin;
+use pillion_core::formats::{self, Shelf};
+use pillion_core::inject::{Fact, Facts, Namespace, Outcome, Settings, Target, inject};
+use serde_json::{Value, json};
+
+pub(crate) const REQUEST: &str = "pillion.dev/request";
+pub(crate) const LOGGER: &str = "
+name: logger
+containers: [{name: logger, image: logger:1}]
+volumes: [{name: logs, emptyDir: {}}]
+volumeMounts: [{name: logs, mountPath: /logs}]
+env: [{name: LOGS, value: /logs}]
+";
+
+struct Folder<'a>(BTreeMap<&'a str, &'a [u8]>);
+
+impl Shelf for Folder<'_> {
+    fn origin(&self, path: &str) -> Origin {
+        Origin::File(path.into())
+    }
+
+    fn read(&mut self, path: &str) -> Result<Vec<u8>, String> {
+        self.0.get(path).map(|bytes| bytes.to_vec()).ok_or_else(|| "no such file".to_owned())
+    }
+}
+
+/// Loads the files that are not in subfolders.
+pub(crate) fn files(files: &[(&str, impl AsRef<[u8]>)]) -> Definitions {
+    let mut folder = Folder(files.iter().map(|(path, text)| (*path, text.as_ref())).collect());
+    let listed = folder.0.keys().filter(|path| !path.contains('/')).map(ToString::to_string);
+    let listed: Vec<_> = listed.collect();
+    formats::load(&mut folder, &listed)
+}
+
+pub(crate) fn config_map(name: &str, keys: &[(&str, &str)]) -> Definitions {
+    formats::load_config_map(
+        name,
+        keys.iter().map(|&(key, text)| (key.into(), text.into())).collect(),
+    )
+}
+
+/// A catalog of definitions that have no fault.
+pub(crate) fn catalog(definitions: &[&str]) -> Catalog {
+    let catalog = Catalog::new(&files(&[("all.yaml", definitions.join("\n---\n"))]));
+    assert_eq!(catalog.diagnostics(), []);
+    catalog
+}
+
+pub(crate) fn diagnostics(catalog: &Catalog) -> Vec<String> {
+    catalog.diagnostics().iter().map(|it| format!("{:?} {it}", it.severity)).collect()
+}
+
+pub(crate) fn pod(request: &str) -> Value {
+    json!({
+        "metadata": {"annotations": {REQUEST: request}},
+        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
+    })
+}
+
+/// An outcome, and the pod with its patch applied.
+pub(crate) struct Admitted {
+    pub(crate) outcome: Outcome,
+    pub(crate) pod: Value,
+}
+
+impl Admitted {
+    pub(crate) fn codes(&self) -> Vec<&str> {
+        self.outcome.reasons.iter().map(|reason| reason.code.as_str()).collect()
+    }
+
+    pub(crate) fn refusal(&self) -> &str {
+        assert_eq!(self.outcome.patch, None);
+        self.outcome.refusal.as_deref().unwrap()
+    }
+
+    /// The names in the list at a JSON Pointer.
+    pub(crate) fn names(&self, pointer: &str) -> Vec<&str> {
+        let entries = self.pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+        entries.map(|entry| entry["name"].as_str().unwrap()).collect()
+    }
+}
+
+pub(crate) fn admit(pod: &Value, catalog: &Catalog) -> Admitted {
+    admit_with(pod, catalog, &Settings::default(), None)
+}
+
+/// Admits a pod to the namespace `shop`, which has the given annotations or is unknown.
+pub(crate) fn admit_with(
+    pod: &Value,
+    catalog: &Catalog,
+    settings: &Settings,
+    namespace: Option<&Value>,
+) -> Admitted {
+    let namespace = namespace.map(|it| Namespace::new(&settings.keys, |key| it[key].as_str()));
+    let facts = Facts::new(namespace.as_ref().map_or(Fact::Unknown, Fact::Present));
+    let text = pod.to_string();
+    let view = serde_json::from_str(&text).unwrap();
+    let outcome = inject(&Target::new(&view, "shop"), catalog, facts, settings);
+    let mut pod = pod.clone();
+    if let Some(patch) = &outcome.patch {
+        let operations: json_patch::Patch = serde_json::from_str(patch).unwrap();
+        json_patch::patch(&mut pod, &operations).unwrap_or_else(|error| panic!("{error}: {patch}"));
+    }
+    Admitted { outcome, pod }
+}

@@ -1,0 +1,103 @@
+//! Requests that are too large, too deep or too slow.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use serde_json::json;
+use testkit::{Protocol, Server};
+
+use crate::support::*;
+use crate::{PLAIN_HTTP, serve};
+
+const POST: &str = "POST /mutate HTTP/1.1\r\ncontent-type: application/json\r\n";
+
+fn connect(server: &Server) -> TcpStream {
+    let stream = TcpStream::connect(server.webhook.address).unwrap();
+    // Shorter than the server's limit on idle connections, which must not be what ends these.
+    stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+    stream
+}
+
+fn read_until(stream: &mut TcpStream, end: &str) -> String {
+    let mut text = String::new();
+    while !text.ends_with(end) {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).unwrap_or_else(|error| panic!("{error} after {text:?}"));
+        text.push(byte[0].into());
+    }
+    text
+}
+
+#[test]
+fn a_body_may_have_16_mib_and_no_more() {
+    let mut server = serve(&["--client-timeout=60"]);
+    let mut body = review(&pod("logger")).to_string().into_bytes();
+    for protocol in [Protocol::Http1, Protocol::Http2] {
+        server.webhook.protocol = protocol;
+        for (size, status) in [(16 << 20, 200), ((16 << 20) + 1, 413)] {
+            body.resize(size, b' ');
+            let response =
+                server.webhook.post("/mutate", "application/json", body.clone()).unwrap();
+            assert_eq!(response.status, status, "{protocol:?}");
+        }
+    }
+}
+
+#[test]
+fn too_large_a_body_is_refused_before_its_end() {
+    let server = serve(&[PLAIN_HTTP[0], "--client-timeout=60"]);
+    let endless_chunk =
+        format!("transfer-encoding: chunked\r\n\r\nFFFFFFF\r\n{}", " ".repeat((16 << 20) + 1));
+    for rest in ["content-length: 99999999999\r\n\r\n", &endless_chunk] {
+        let mut stream = connect(&server);
+        write!(stream, "{POST}{rest}").unwrap();
+        assert!(read_until(&mut stream, "larger than 16 MiB\n").starts_with("HTTP/1.1 413"));
+    }
+}
+
+#[test]
+fn nesting_is_limited_but_brackets_are_not() {
+    let server = serve(&[]);
+    let mut pod = pod("logger");
+    pod["spec"]["newer"] =
+        json!(["NESTED", vec![json!({}); 5000], format!("\"{}", "[".repeat(5000))]);
+    let body = review(&pod).to_string();
+    for (depth, status) in [(900, 200), (1000, 400), (1_000_000, 400)] {
+        let body = body.replace("\"NESTED\"", &("[".repeat(depth) + &"]".repeat(depth)));
+        let response = server.webhook.post("/mutate", "application/json", body).unwrap();
+        assert_eq!(response.status, status);
+        assert_eq!(response.body == "the body nests more than 1000 levels deep\n", status == 400);
+    }
+}
+
+#[test]
+fn slow_clients_are_cut_off_and_an_idle_one_is_kept() {
+    let (plain, tls) =
+        (serve(&[PLAIN_HTTP[0], "--client-timeout=2"]), serve(&["--client-timeout=2"]));
+    let mut idle = connect(&plain);
+    let mut check_health = || {
+        idle.write_all(b"GET /health HTTP/1.1\r\n\r\n").unwrap();
+        assert!(read_until(&mut idle, "ok\n").starts_with("HTTP/1.1 200"));
+    };
+    check_health();
+
+    let stalled = [
+        (&tls, ""),
+        (&plain, ""),
+        (&plain, POST),
+        (&plain, &format!("{POST}content-length: 9\r\n\r\n{{")),
+    ]
+    .map(|(server, sent)| {
+        let mut stream = connect(server);
+        stream.write_all(sent.as_bytes()).unwrap();
+        stream
+    });
+    let answers = stalled.map(|mut stream| {
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        answer.lines().last().unwrap_or_default().to_owned()
+    });
+    assert_eq!(answers, ["", "", "", "the body did not arrive within 2 s"]);
+    check_health();
+}

@@ -1,0 +1,21 @@
+//! The binary, with no cluster.
+
+#![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+mod flags;
+mod inject;
+mod limits;
+mod reloading;
+#[path = "../support/mod.rs"]
+mod support;
+mod webhook;
+
+use testkit::{Server, ServerBuilder};
+
+/// Flags that turn TLS off, for tests that write to the socket themselves.
+const PLAIN_HTTP: [&str; 2] = ["--tls-cert-file=", "--tls-key-file="];
+
+fn serve(flags: &[&str]) -> Server {
+    let builder = ServerBuilder::new(support::PILLION).unwrap();
+    builder.args(["--config-directory", support::SIDECARS]).args(flags).start().unwrap()
+}

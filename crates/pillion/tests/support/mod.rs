@@ -1,0 +1,76 @@
+//! What both tiers of this crate's tests use.
+
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use testkit::{Output, Server};
+
+pub(crate) const PILLION: &str = env!("CARGO_BIN_EXE_pillion");
+pub(crate) const SIDECARS: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/tumblr/sidecars");
+
+/// Runs `pillion` in the repository's root, and gives its exit code and what it printed.
+pub(crate) fn pillion(args: &[&str], input: impl AsRef<[u8]>) -> (i32, Output) {
+    let mut command = Command::new(PILLION);
+    command.args(args).env_clear().current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+    let output = Output::of(&mut command, input.as_ref()).unwrap();
+    (output.code.unwrap(), output)
+}
+
+/// A definition of one container, which has the sidecar's name.
+pub(crate) fn definition(name: &str, image: &str) -> String {
+    format!("name: {name}\ncontainers: [{{name: {name}, image: {image}}}]\n")
+}
+
+pub(crate) fn pod(request: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "shop", "annotations": {"pillion.dev/request": request}},
+        "spec": {"containers": [{"name": "app", "image": "app"}]},
+    })
+}
+
+pub(crate) fn images(pod: &Value) -> Vec<&str> {
+    let containers = pod["spec"]["containers"].as_array().unwrap();
+    containers.iter().map(|container| container["image"].as_str().unwrap()).collect()
+}
+
+pub(crate) fn review(pod: &Value) -> Value {
+    json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "uid-1",
+            "kind": {"group": "", "version": "v1", "kind": "Pod"},
+            "namespace": "default",
+            "operation": "CREATE",
+            "object": pod,
+        },
+    })
+}
+
+pub(crate) fn post(server: &Server, review: &Value) -> testkit::Response {
+    server.webhook.post("/mutate", "application/json", review.to_string()).unwrap()
+}
+
+/// The image of the sidecar that a pod gets for `request`, asked of the server directly.
+pub(crate) fn served_image(server: &Server, request: &str) -> Option<String> {
+    let mut pod = pod(request);
+    let answer = post(server, &review(&pod)).json().unwrap();
+    let patch = BASE64_STANDARD.decode(answer["response"]["patch"].as_str()?).unwrap();
+    json_patch::patch(&mut pod, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
+        .unwrap();
+    images(&pod).get(1).map(ToString::to_string)
+}
+
+pub(crate) fn wait_for_image(server: &Server, request: &str, image: Option<&str>) {
+    let what = format!("{request} to give {image:?}");
+    testkit::wait_until(&what, || Ok(served_image(server, request).as_deref() == image)).unwrap();
+}
+
+#[track_caller]
+pub(crate) fn assert_holds(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
