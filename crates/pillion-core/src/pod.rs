@@ -3,16 +3,16 @@
 //! A list that is absent or null is `None`, because a patch must create it before appending.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
-use serde::de::{Error, MapAccess, Visitor};
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::document::json_error_cause;
-
-/// A pod or a pod template. Deserialize it with `serde_json`, from a string or a slice.
+/// A pod or a pod template.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(expecting = "a pod")]
 pub struct Pod<'a> {
@@ -75,6 +75,30 @@ impl Pod<'_> {
     }
 }
 
+/// The JSON that a [`Pod`] was read from, for the rare step that needs more than the view.
+#[derive(Debug, Clone, Copy)]
+pub struct Source<'a> {
+    /// The whole text.
+    pub json: &'a str,
+    /// The keys that lead from its top to the pod.
+    pub path: &'a [&'a str],
+}
+
+impl Source<'_> {
+    /// One of the pod's own containers, with every field.
+    pub(crate) fn container(self, list: List, name: &str) -> Option<Value> {
+        let mut path = self.path.iter().copied().chain(["spec", list.field()]);
+        let containers = path.try_fold(self.json, |json, key| {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+            Some(fields.get(key)?.get())
+        })?;
+        let containers: Vec<&RawValue> = serde_json::from_str(containers).ok()?;
+        let has_name =
+            |json: &&str| serde_json::from_str(json).is_ok_and(|it: Named<'_>| *it.name == *name);
+        serde_json::from_str(containers.into_iter().map(RawValue::get).find(has_name)?).ok()
+    }
+}
+
 fn non_empty<'a>(text: Option<&'a Text<'_>>) -> Option<&'a str> {
     text.map(|text| &**text).filter(|text| !text.is_empty())
 }
@@ -133,35 +157,10 @@ impl List {
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a container", bound(deserialize = "'de: 'a"))]
-#[serde(remote = "Self")]
 pub(crate) struct Container<'a> {
-    /// The whole container, for the rare comparison that needs more than this view.
-    #[serde(skip)]
-    pub(crate) json: &'a str,
     pub(crate) name: Text<'a>,
     pub(crate) env: Option<Vec<Named<'a>>>,
     pub(crate) volume_mounts: Option<Vec<Mount<'a>>>,
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Container<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(deserializer)?.get();
-        let reader = || serde_json::Deserializer::from_str(json);
-        // `remote = "Self"` makes the derived reader an inherent function, which this calls.
-        let view = Container::deserialize(&mut reader()).map_err(|error| {
-            let mut track = serde_path_to_error::Track::new();
-            let _ = Container::deserialize(serde_path_to_error::Deserializer::new(
-                &mut reader(),
-                &mut track,
-            ));
-            let (path, cause) = (track.path(), json_error_cause(&error));
-            match path.iter().len() {
-                0 => D::Error::custom(cause),
-                _ => D::Error::custom(format_args!("{path}: {cause}")),
-            }
-        })?;
-        Ok(Self { json, ..view })
-    }
 }
 
 /// An entry of a list that is keyed by name.

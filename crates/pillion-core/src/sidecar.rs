@@ -115,7 +115,7 @@ pub(crate) struct Container {
     /// As the definition has it. A pod's container must hold all of this to be adopted.
     pub(crate) declared: Value,
     /// As it is injected: with the sidecar's shared env and mounts.
-    json: String,
+    pub(crate) json: String,
     env: Vec<Entry>,
     pub(crate) volume_mounts: Vec<Mount>,
 }
@@ -144,7 +144,6 @@ impl Container {
             (!list.is_empty()).then_some(list)
         }
         pod::Container {
-            json: &self.json,
             name: self.name.as_str().into(),
             env: unless_empty(self.env.iter().map(Entry::view).collect()),
             volume_mounts: unless_empty(self.volume_mounts.iter().map(Mount::view).collect()),

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -19,6 +21,7 @@ use crate::{CertificateError, ClusterError, Options, cluster};
 
 /// Within the 30 s that Kubernetes gives a pod by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const BACKGROUND_THREADS: usize = 2;
 
 /// Why the server cannot start. Once it has, nothing but a signal stops it.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +54,9 @@ pub enum Error {
         /// The cause.
         source: io::Error,
     },
+    /// Threads cannot be started.
+    #[error("cannot start threads")]
+    StartThreads(#[source] io::Error),
     /// Signal handlers cannot be installed.
     #[error("cannot handle signals")]
     HandleSignals(#[source] io::Error),
@@ -61,8 +67,25 @@ pub enum Error {
 
 /// Serves until SIGTERM or SIGINT, then finishes the requests that have begun. A second signal
 /// ends it at once.
-pub async fn serve(options: Options) -> Result<(), Error> {
-    let mut signals = Signals::new().map_err(Error::HandleSignals)?;
+///
+/// The webhook has the calling thread to itself. One thread admits far more pods than a cluster
+/// can create, and costs less for each than several that hand work around. Watches, probes and
+/// anything slow run in the background, where they cannot delay a pod.
+pub fn serve(options: Options) -> Result<(), Error> {
+    let start = |builder: &mut Builder| builder.enable_all().build().map_err(Error::StartThreads);
+    let foreground = start(&mut Builder::new_current_thread())?;
+    let background = start(Builder::new_multi_thread().worker_threads(BACKGROUND_THREADS))?;
+    let result = run(options, &foreground, &background);
+    // A DNS lookup that hangs must not hold up the exit.
+    background.shutdown_background();
+    foreground.shutdown_background();
+    result
+}
+
+fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(), Error> {
+    // Unless a step names the foreground, what it starts runs in the background.
+    let _in_background = background.enter();
+    let signals = Signals::new().map_err(Error::HandleSignals)?;
     let (draining, stopped) = (CancellationToken::new(), CancellationToken::new());
     let _stop_on_return = stopped.drop_guard_ref();
 
@@ -70,14 +93,14 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     let metrics = Arc::new(metrics);
     let tls =
         options.certificate.clone().map(|files| Tls::follow(files, stopped.clone())).transpose()?;
-    let client = cluster::client(&options.cluster).await?;
+    let client = background.block_on(cluster::client(&options.cluster))?;
     let sources = Sources::start(&options, client.as_ref(), &metrics, &stopped)?;
-    let bind = async |flag, port| {
-        let listener = Listener::bind(options.bind_address, port).await;
+    let bind = |runtime: &Runtime, flag, port| {
+        let listener = runtime.block_on(Listener::bind(options.bind_address, port));
         listener.map_err(|source| Error::Listen { flag, port, source })
     };
-    let webhook = bind("--tls-port", options.webhook_port).await?;
-    let lifecycle = bind("--lifecycle-port", options.lifecycle_port).await?;
+    let webhook = bind(foreground, "--tls-port", options.webhook_port)?;
+    let lifecycle = bind(background, "--lifecycle-port", options.lifecycle_port)?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         webhook = %webhook.address,
@@ -87,14 +110,23 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     );
 
     let routes = Arc::new(Routes {
-        admission: Admission { sources, settings: options.settings, metrics },
+        admission: Arc::new(Admission { sources, settings: options.settings, metrics }),
+        background: background.handle().clone(),
         client_timeout: options.client_timeout,
         draining: draining.clone(),
     });
     // Probes and metrics stay up while the webhook drains.
-    tokio::spawn(lifecycle.serve(Port::Lifecycle, None, Arc::clone(&routes), stopped.clone()));
-    let drained = tokio::spawn(webhook.serve(Port::Webhook, tls, routes, draining.clone()));
+    background.spawn(lifecycle.serve(Port::Lifecycle, None, Arc::clone(&routes), stopped.clone()));
+    let drained = foreground.spawn(webhook.serve(Port::Webhook, tls, routes, draining.clone()));
+    foreground.block_on(drain_on_signal(signals, &draining, drained));
+    Ok(())
+}
 
+async fn drain_on_signal(
+    mut signals: Signals,
+    draining: &CancellationToken,
+    drained: JoinHandle<()>,
+) {
     signals.next().await;
     draining.cancel();
     info!("draining");
@@ -103,7 +135,6 @@ pub async fn serve(options: Options) -> Result<(), Error> {
         () = signals.next() => warn!("stopped by a second signal, with requests unanswered"),
         () = sleep(DRAIN_TIMEOUT) => warn!("stopped with requests unanswered"),
     }
-    Ok(())
 }
 
 struct Signals {

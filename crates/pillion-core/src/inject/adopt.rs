@@ -8,8 +8,7 @@ use crate::quantity::Quantity;
 /// The first field of `declared` that `actual` lacks or has otherwise, if any.
 ///
 /// `actual` may have more: the API server adds defaults and token mounts, and injectors add env.
-pub(super) fn first_difference<'a>(declared: &'a Value, actual: &str) -> Option<&'a str> {
-    let actual = serde_json::from_str::<Value>(actual).unwrap_or_default();
+pub(super) fn first_difference<'a>(declared: &'a Value, actual: &Value) -> Option<&'a str> {
     let mut fields = declared.as_object().into_iter().flatten();
     let differing = fields.find(|(key, value)| !holds(actual.get(key), value, Place::of(key)));
     differing.map(|(key, _)| key.as_str())

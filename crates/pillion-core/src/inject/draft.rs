@@ -49,8 +49,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn add_container(&mut self, container: &'a sidecar::Container) {
         let (spec, patch) = self.spec();
-        let (view, list) = (container.view(), container.list);
-        let json = view.json;
+        let (view, list, json) = (container.view(), container.list, &container.json);
         patch.append(spec.containers_mut(list), format_args!("/spec/{}", list.field()), view, json);
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::draft::{Draft, MetadataMap, Slot};
 use super::record::Record;
-use super::{Code, Keys, Reason, adopt};
+use super::{Code, Keys, Reason, Target, adopt};
 use crate::pod::{Container, Mount, Named, same_path};
 use crate::sidecar::{self, Sidecar};
 use crate::text::Quoted;
@@ -20,8 +20,7 @@ pub(super) struct Merge<'m, 'a> {
     pub(super) record: &'m mut Record,
     pub(super) warnings: &'m mut Vec<String>,
     pub(super) keys: &'m Keys,
-    /// Volumes that the pod will be given later.
-    pub(super) claims: &'m [&'m str],
+    pub(super) target: &'m Target<'a>,
 }
 
 /// A sidecar that is through the first round.
@@ -79,8 +78,7 @@ impl<'a> Merge<'_, 'a> {
     /// Whether the pod has this very container. Another of the same name is a clash.
     fn has_already(&self, container: &sidecar::Container) -> Result<bool, String> {
         let name = container.name.as_str();
-        let Some((list, existing)) =
-            self.draft.pod().all_containers().find(|it| *it.1.name == *name)
+        let Some((list, _)) = self.draft.pod().all_containers().find(|it| *it.1.name == *name)
         else {
             return Ok(false);
         };
@@ -93,7 +91,8 @@ impl<'a> Merge<'_, 'a> {
         if list != container.list {
             return Err(format!("{taken}; rename one of them"));
         }
-        match adopt::first_difference(&container.declared, existing.json) {
+        let existing = self.target.source.container(list, name).unwrap_or_default();
+        match adopt::first_difference(&container.declared, &existing) {
             Some(key) => Err(format!("{taken}, which differs in {}; rename one", Quoted(key))),
             None => Ok(true),
         }
@@ -250,7 +249,7 @@ impl<'a> Merge<'_, 'a> {
     }
 
     fn has_volume(&self, name: &str) -> bool {
-        self.draft.pod().has_volume(name) || self.claims.contains(&name)
+        self.draft.pod().has_volume(name) || self.target.claims.contains(&name)
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) use request::OPT_OUT;
 pub use settings::{DEFAULT_EXCLUDED_NAMESPACES, DEFAULT_PREFIXES, Keys, Settings};
 
 use crate::catalog::Catalog;
-use crate::pod::Pod;
+use crate::pod::{Pod, Source};
 
 const INJECTED: &str = "injected";
 /// A pod's annotations share 256 KiB, and ours must not be the ones that overflow it.
@@ -32,6 +32,8 @@ const MAX_WARNINGS_ANNOTATION_BYTES: usize = 4096;
 pub struct Target<'a> {
     /// The pod, or a workload's template.
     pub pod: &'a Pod<'a>,
+    /// Its JSON.
+    pub source: Source<'a>,
     /// The namespace that it is created in.
     pub namespace: &'a str,
     /// Sidecars that it gets on top of those it asks for, unless it asks for `none`.
@@ -42,8 +44,8 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     /// A pod as the API server presents it.
-    pub fn new(pod: &'a Pod<'a>, namespace: &'a str) -> Self {
-        Self { pod, namespace, also_requested: &[], claims: &[] }
+    pub fn new(pod: &'a Pod<'a>, source: Source<'a>, namespace: &'a str) -> Self {
+        Self { pod, source, namespace, also_requested: &[], claims: &[] }
     }
 }
 
@@ -87,9 +89,8 @@ pub fn inject<'a>(
         .collect();
     let sidecars: Vec<_> = found.iter().flatten().copied().collect();
     let mut draft = Draft::new(pod);
-    let claims = target.claims;
     let merge =
-        Merge { draft: &mut draft, record: &mut record, warnings: &mut warnings, keys, claims };
+        Merge { draft: &mut draft, record: &mut record, warnings: &mut warnings, keys, target };
     let mut merged = merge.all(&sidecars).into_iter();
     let reasons = found.into_iter().filter_map(|found| found.err().or_else(|| merged.next()));
 

@@ -12,7 +12,7 @@ use crate::catalog::Catalog;
 use crate::diagnostic::{Diagnostic, Origin, Position, Report};
 use crate::document::{self, Document, Kind, Node, json_error_cause};
 use crate::inject::{Fact, Facts, Namespace, Outcome, Settings, Target, inject};
-use crate::pod::Pod;
+use crate::pod::{Pod, Source};
 use crate::text::{Printable, truncate};
 
 /// The documents of one or more files.
@@ -154,8 +154,13 @@ fn inject_pod(
     let namespace = object.metadata("namespace").unwrap_or(job.namespace);
     let facts = Facts::new(namespaces.get(namespace).map_or(Fact::Unknown, Fact::Present));
     let claims = object.claims();
-    let target =
-        Target { pod: &pod, namespace, also_requested: job.also_requested, claims: &claims };
+    let target = Target {
+        pod: &pod,
+        source: Source { json: &json, path: &[] },
+        namespace,
+        also_requested: job.also_requested,
+        claims: &claims,
+    };
     let mut outcome = inject(&target, job.catalog, facts, job.settings);
     let misplaced = |key: &&str| object.annotation(key).is_some() && pod.annotation(key).is_none();
     outcome.warnings.extend(job.settings.keys.requests().filter(misplaced).map(|key| {

@@ -4,6 +4,7 @@ use pillion_core::catalog::{Catalog, Definitions};
 use pillion_core::diagnostic::Origin;
 use pillion_core::formats::{self, Shelf};
 use pillion_core::inject::{Fact, Facts, Namespace, Outcome, Settings, Target, inject};
+use pillion_core::pod::Source;
 use serde_json::{Value, json};
 
 pub(crate) const REQUEST: &str = "pillion.dev/request";
@@ -98,7 +99,12 @@ pub(crate) fn admit_with(
     let facts = Facts::new(namespace.as_ref().map_or(Fact::Unknown, Fact::Present));
     let text = pod.to_string();
     let view = serde_json::from_str(&text).unwrap();
-    let outcome = inject(&Target::new(&view, "shop"), catalog, facts, settings);
+    let outcome = inject(
+        &Target::new(&view, Source { json: &text, path: &[] }, "shop"),
+        catalog,
+        facts,
+        settings,
+    );
     let mut pod = pod.clone();
     if let Some(patch) = &outcome.patch {
         let operations: json_patch::Patch = serde_json::from_str(patch).unwrap();

@@ -1,5 +1,6 @@
 //! Answers AdmissionReviews: from memory, with no side effects.
 
+mod answer;
 mod log;
 mod review;
 
@@ -27,19 +28,21 @@ pub(crate) struct Admission {
 
 impl Admission {
     /// The answer's JSON. A rejection leaves the pod to the webhook's `failurePolicy`.
-    pub(crate) async fn review(&self, body: &[u8]) -> Result<Vec<u8>, Rejection> {
+    pub(crate) async fn review(&self, body: &[u8]) -> Result<String, Rejection> {
         let review = Review::parse(body).map_err(|cause| {
             self.metrics.count_outcome(&Outcome::refused(Code::UnreadablePod, &cause));
             Rejection::new(StatusCode::BAD_REQUEST, cause)
         })?;
         let outcome = match &review.subject {
-            Subject::NewPod(pod) => self.decide(&Target::new(pod, review.namespace())).await?,
+            Subject::NewPod(pod) => {
+                self.decide(&Target::new(pod, review.source(), review.namespace())).await?
+            }
             Subject::UnreadablePod(cause) => Outcome::refused(Code::UnreadablePod, cause),
             Subject::Other => Outcome::skipped(Code::NotPodCreation, "only new pods get sidecars"),
         };
         self.metrics.count_outcome(&outcome);
         log::decision(&review, &outcome);
-        review.answer(&outcome).map_err(|error| Rejection::internal(&error))
+        answer::write(&review, &outcome).map_err(|error| Rejection::internal(&error))
     }
 
     async fn decide(&self, target: &Target<'_>) -> Result<Outcome, Rejection> {

@@ -1,14 +1,11 @@
-//! The AdmissionReview envelope, v1 and v1beta1. The request borrows from the body, and the pod
-//! is read in the same pass.
+//! Reads an AdmissionReview, v1 or v1beta1, and its pod in the same pass, borrowing from the body.
 
 use std::borrow::Cow;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use pillion_core::inject::Outcome;
-use pillion_core::pod::Pod;
+use pillion_core::pod::{Pod, Source};
 use pillion_core::text::Quoted;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
 const V1: &str = "admission.k8s.io/v1";
@@ -17,7 +14,8 @@ const V1BETA1: &str = "admission.k8s.io/v1beta1";
 const MAX_DEPTH: usize = 1000;
 
 pub(super) struct Review<'a> {
-    version: &'static str,
+    text: &'a str,
+    pub(super) version: &'static str,
     pub(super) uid: Cow<'a, str>,
     namespace: Cow<'a, str>,
     pub(super) dry_run: bool,
@@ -75,10 +73,10 @@ impl<'a> Review<'a> {
             return Err(format!("the body nests more than {MAX_DEPTH} levels deep"));
         }
         match serde_json::from_str(text) {
-            Ok(envelope) => Self::open(envelope, Subject::NewPod),
+            Ok(envelope) => Self::open(text, envelope, Subject::NewPod),
             // The object may be of another kind, and the answer needs the uid in any case.
             Err(as_pod) => match serde_json::from_str::<Envelope<'_, IgnoredAny>>(text) {
-                Ok(envelope) => Self::open(envelope, |_| {
+                Ok(envelope) => Self::open(text, envelope, |_| {
                     Subject::UnreadablePod(format!("the pod is malformed: {}", describe(&as_pod)))
                 }),
                 Err(error) => {
@@ -89,6 +87,7 @@ impl<'a> Review<'a> {
     }
 
     fn open<Object>(
+        text: &'a str,
         envelope: Envelope<'a, Object>,
         subject: impl FnOnce(Object) -> Subject<'a>,
     ) -> Result<Self, String> {
@@ -108,12 +107,17 @@ impl<'a> Review<'a> {
             None => Subject::UnreadablePod("the request has no object".to_owned()),
         };
         Ok(Self {
+            text,
             version,
             uid: request.uid,
             namespace: request.namespace,
             dry_run: request.dry_run.unwrap_or_default(),
             subject,
         })
+    }
+
+    pub(super) fn source(&self) -> Source<'a> {
+        Source { json: self.text, path: &["request", "object"] }
     }
 
     /// The request's namespace. A pod's own metadata need not state one.
@@ -124,22 +128,6 @@ impl<'a> Review<'a> {
             }
             _ => &self.namespace,
         }
-    }
-
-    /// The answer, in the version that was asked: the API server rejects any other.
-    pub(super) fn answer(&self, outcome: &Outcome) -> serde_json::Result<Vec<u8>> {
-        let patch = outcome.patch.as_ref().map(|patch| BASE64_STANDARD.encode(patch));
-        let mut body = Vec::with_capacity(patch.as_ref().map_or(0, String::len) + 256);
-        let response = Response {
-            uid: &self.uid,
-            allowed: outcome.refusal.is_none(),
-            status: outcome.refusal.as_deref().map(|message| Refusal { code: 403, message }),
-            patch_type: patch.is_some().then_some("JSONPatch"),
-            patch,
-            warnings: &outcome.warnings,
-        };
-        let answer = Answer { api_version: self.version, kind: "AdmissionReview", response };
-        serde_json::to_writer(&mut body, &answer).map(|()| body)
     }
 }
 
@@ -170,33 +158,4 @@ fn nests_too_deeply(json: &[u8]) -> bool {
         }
         depth > MAX_DEPTH
     })
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Answer<'a> {
-    api_version: &'a str,
-    kind: &'a str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Refusal<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    warnings: &'a [String],
-}
-
-#[derive(Serialize)]
-struct Refusal<'a> {
-    code: u16,
-    message: &'a str,
 }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +17,7 @@ use crate::tls::Tls;
 
 /// Accepting fails when descriptors run out, and trying again at once would only spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+const READ_BUFFER_BYTES: usize = 16 << 10;
 
 pub(crate) struct Listener {
     socket: TcpListener,
@@ -74,6 +76,8 @@ async fn open(
     let _ = stream.set_nodelay(true);
     let Some(tls) = tls else { return connection::serve(stream, port, routes, stop).await };
     let peer = stream.peer_addr().map(|peer| peer.ip().to_canonical().to_string()).ok();
+    // rustls reads 4 KiB at a time, so a review would take several system calls.
+    let stream = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
     match timeout(routes.client_timeout, tls.acceptor().accept(stream)).await {
         Ok(Ok(stream)) => connection::serve(stream, port, routes, stop).await,
         // A TLS alert, such as from an API server whose caBundle is not our certificate's.

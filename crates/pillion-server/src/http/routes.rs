@@ -1,5 +1,6 @@
 //! What each path answers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -15,6 +17,8 @@ use crate::admission::Admission;
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
+/// One of this size takes about a millisecond. Larger ones would hold up the requests behind them.
+const LARGE_REVIEW_BYTES: usize = 256 << 10;
 
 /// The two listeners.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +36,9 @@ enum Route {
 }
 
 pub(crate) struct Routes {
-    pub(crate) admission: Admission,
+    pub(crate) admission: Arc<Admission>,
+    /// Where large reviews are answered.
+    pub(crate) background: Handle,
     pub(crate) client_timeout: Duration,
     pub(crate) draining: CancellationToken,
 }
@@ -84,6 +90,11 @@ impl Routes {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("the Content-Type must be {JSON}"),
             )),
+            Ok(body) if body.len() > LARGE_REVIEW_BYTES => {
+                let admission = Arc::clone(&self.admission);
+                let answer = self.background.spawn(async move { admission.review(&body).await });
+                answer.await.unwrap_or_else(|error| Err(Rejection::internal(&error)))
+            }
             Ok(body) => self.admission.review(&body).await,
             Err(rejection) => Err(rejection),
         };

@@ -160,7 +160,7 @@ fn input_that_cannot_be_used_exits_with_2_and_says_where() {
         (
             &[],
             format!("{pod}spec:\n  containers:\n  - {{name: a, env: 1}}"),
-            "5:5: the pod is malformed at spec.containers[0]: env",
+            "5:20: the pod is malformed at spec.containers[0].env",
         ),
     ] {
         let (code, output) = inject(flags, input);
