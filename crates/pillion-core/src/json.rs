@@ -1,6 +1,12 @@
-//! Small readers for JSON values.
+//! Small helpers for JSON values.
 
 use serde_json::Value;
+
+/// `text` as a JSON string.
+pub(crate) fn quote(text: &str) -> String {
+    // A string always serialises.
+    serde_json::to_string(text).unwrap_or_default()
+}
 
 /// The string under `key`, or an empty one.
 pub(crate) fn text<'a>(object: &'a Value, key: &str) -> &'a str {

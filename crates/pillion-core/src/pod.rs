@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::path::Path;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -187,8 +188,7 @@ pub(crate) struct Mount<'a> {
 /// Whether two mounts would cover each other. Kubernetes compares the texts, and so lets
 /// `/logs/` hide `/logs`.
 pub(crate) fn same_path(one: &str, other: &str) -> bool {
-    let segments = |path| str::split(path, '/').filter(|segment| !matches!(*segment, "" | "."));
-    segments(one).eq(segments(other))
+    Path::new(one) == Path::new(other)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -3,8 +3,7 @@
 
 use std::fmt::{Arguments, Write};
 
-use serde_json::Value;
-
+use crate::json::quote;
 use crate::pod::{Container, List, Metadata, Mount, Pairs, Pod, Spec};
 use crate::sidecar;
 
@@ -97,7 +96,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn set_service_account(&mut self, account: &'a str) {
         let (spec, patch) = self.spec();
-        let json = Value::from(account);
+        let json = quote(account);
         spec.service_account_name = Some(account.into());
         patch.add(format_args!("/spec/serviceAccountName"), format_args!("{json}"));
         if let Some(older_spelling) = &mut spec.service_account {
@@ -125,10 +124,11 @@ impl<'a> Draft<'a> {
             MetadataMap::Annotations => ("annotations", &mut metadata.annotations),
         };
         let Pairs(pairs) = patch.create(pairs, format_args!("/metadata/{field}"));
-        // Keys are checked when they are loaded: a slash is all that a pointer must escape.
-        let segment = key.replace('/', "~1");
-        let json = Value::from(value.as_str()).to_string();
-        patch.add(format_args!("/metadata/{field}/{segment}"), format_args!("{json}"));
+        // Keys are checked when they are loaded: one slash is all that a pointer must escape.
+        let (prefix, slash, name) =
+            key.split_once('/').map_or(("", "", key), |it| (it.0, "~1", it.1));
+        let json = quote(&value);
+        patch.add(format_args!("/metadata/{field}/{prefix}{slash}{name}"), format_args!("{json}"));
         pairs.push((key.into(), value.into()));
     }
 

@@ -1,5 +1,7 @@
 //! The one log line of a review. It holds names and reasons, and never a patch or an env value.
 
+use std::borrow::Cow;
+
 use pillion_core::inject::{Outcome, Reason};
 use pillion_core::name::Name;
 use pillion_core::text::truncate;
@@ -20,8 +22,9 @@ pub(super) fn decision(review: &Review<'_>, outcome: &Outcome) {
         None if outcome.reasons.iter().any(|reason| reason.code.applies()) => "injected",
         None => "skipped",
     };
-    let each = |part: fn(&Reason) -> &str, separator| {
-        outcome.reasons.iter().map(part).collect::<Vec<_>>().join(separator)
+    let each = |part: fn(&Reason) -> &str, separator| match outcome.reasons.as_slice() {
+        [only] => Cow::Borrowed(part(only)),
+        reasons => reasons.iter().map(part).collect::<Vec<_>>().join(separator).into(),
     };
     let warnings = (!outcome.warnings.is_empty()).then(|| outcome.warnings.join("; "));
     // An event's level is fixed where it is written.
@@ -29,10 +32,10 @@ pub(super) fn decision(review: &Review<'_>, outcome: &Outcome) {
         ($level:expr) => {
             event!(
                 $level,
-                message = each(|it| &it.sentence, "; "),
+                message = &*each(|it| &it.sentence, "; "),
                 decision,
-                reason = each(|it| it.code.as_str(), ","),
-                sidecar = each(|it| it.sidecar.as_ref().map_or("", Name::as_str), ","),
+                reason = &*each(|it| it.code.as_str(), ","),
+                sidecar = &*each(|it| it.sidecar.as_ref().map_or("", Name::as_str), ","),
                 namespace = truncate(review.namespace(), MAX_NAME_CHARS),
                 pod = pod.map(|name| truncate(name, MAX_NAME_CHARS)),
                 uid = truncate(&review.uid, MAX_NAME_CHARS),

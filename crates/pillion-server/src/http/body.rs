@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
@@ -14,14 +15,14 @@ const MAX_BODY_MIB: usize = 16;
 const MAX_BODY_BYTES: usize = MAX_BODY_MIB << 20;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
-pub(super) async fn read(body: Incoming, patience: Duration) -> Result<Vec<u8>, Rejection> {
+pub(super) async fn read(body: Incoming, patience: Duration) -> Result<Bytes, Rejection> {
     timeout(patience, collect(body)).await.unwrap_or_else(|_| {
         let cause = format!("the body did not arrive within {} s", patience.as_secs_f64());
         Err(Rejection::new(StatusCode::REQUEST_TIMEOUT, cause))
     })
 }
 
-async fn collect(mut body: Incoming) -> Result<Vec<u8>, Rejection> {
+async fn collect(mut body: Incoming) -> Result<Bytes, Rejection> {
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large(body));
     }
@@ -31,13 +32,16 @@ async fn collect(mut body: Incoming) -> Result<Vec<u8>, Rejection> {
         let frame = frame.map_err(|error| {
             Rejection::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
         })?;
-        let Some(data) = frame.data_ref() else { continue };
+        let Ok(data) = frame.into_data() else { continue };
         if bytes.len() + data.len() > MAX_BODY_BYTES {
             return Err(too_large(body));
         }
-        bytes.extend_from_slice(data);
+        if bytes.is_empty() && body.is_end_stream() {
+            return Ok(data);
+        }
+        bytes.extend_from_slice(&data);
     }
-    Ok(bytes)
+    Ok(bytes.into())
 }
 
 /// Discards the rest for a moment. A client that is still sending would otherwise see the

@@ -15,8 +15,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Port, Routes};
 
@@ -32,7 +33,7 @@ pub(super) async fn serve(
     routes: Arc<Routes>,
     stop: CancellationToken,
 ) {
-    let activity = Activity::new();
+    let activity = Arc::new(Activity::new());
     let service = service_fn(|request| {
         activity.note_request();
         let routes = Arc::clone(&routes);
@@ -43,30 +44,16 @@ pub(super) async fn serve(
     builder.http2().max_header_list_size(MAX_HEADER_BYTES.into());
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
 
-    let should_close = async {
-        let has_begun = timeout(routes.client_timeout, async {
-            let last_call = async {
-                stop.cancelled().await;
-                tokio::time::sleep(LAST_CALL).await;
-            };
-            tokio::select! {
-                () = activity.first_request.notified() => true,
-                () = last_call => false,
-            }
-        });
-        let has_begun = has_begun.await.unwrap_or(false);
-        if has_begun {
-            stop.run_until_cancelled(activity.idle()).await;
-        }
-        has_begun
-    };
+    // A task of its own, or its timers would be polled for every request.
+    let watchdog = Arc::clone(&activity).until_due_to_close(routes.client_timeout, stop);
+    let watchdog = AbortOnDropHandle::new(tokio::spawn(watchdog));
     // A connection's error is its client's doing, and requests log their own.
-    let has_begun = tokio::select! {
+    tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        has_begun = should_close => has_begun,
-    };
-    if has_begun {
+        _ = watchdog => {}
+    }
+    if activity.has_begun() {
         connection.as_mut().graceful_shutdown();
         // Long enough for a body that is on its way, and for the answer.
         let _ = timeout(routes.client_timeout * 2, connection).await;
@@ -89,6 +76,24 @@ impl Activity {
         if self.latest_request.swap(self.opened.elapsed().as_secs() + 1, Ordering::Relaxed) == 0 {
             self.first_request.notify_one();
         }
+    }
+
+    fn has_begun(&self) -> bool {
+        self.latest_request.load(Ordering::Relaxed) > 0
+    }
+
+    async fn until_due_to_close(self: Arc<Self>, patience: Duration, stop: CancellationToken) {
+        let last_call = async {
+            stop.cancelled().await;
+            sleep(LAST_CALL).await;
+        };
+        tokio::select! {
+            biased;
+            () = self.first_request.notified() => {}
+            () = sleep(patience) => return,
+            () = last_call => return,
+        }
+        stop.run_until_cancelled(self.idle()).await;
     }
 
     /// Ends when no request has begun for `IDLE_TIMEOUT`.

@@ -2,6 +2,7 @@
 
 pub(crate) mod drop_in;
 mod flags;
+mod json_log;
 mod logging;
 
 pub(crate) use flags::Flags;
