@@ -41,6 +41,28 @@ impl SyntaxError {
         Self { position, message: message.into() }
     }
 
+    /// Points out the marks of text that was copied from a web page, which the parser's message
+    /// only hints at.
+    fn explained(mut self, text: &str) -> Self {
+        // A parser notices these a line or so after the one that has them.
+        let nearby = (1..)
+            .zip(text.lines())
+            .take(self.position.line)
+            .skip(self.position.line.saturating_sub(3));
+        let marks = nearby.filter_map(|(number, line): (usize, _)| match line.trim_start() {
+            content if content.starts_with("```") => Some((number, "is a Markdown fence")),
+            content if content.starts_with("//") => {
+                Some((number, "is a // comment, which YAML and JSON lack"))
+            }
+            _ if line.contains('\u{A0}') => Some((number, "has a no-break space")),
+            _ => None,
+        });
+        if let Some((number, mark)) = marks.last() {
+            self.message = format!("{} (line {number} {mark})", self.message);
+        }
+        self
+    }
+
     fn too_deep(position: Position) -> Self {
         Self::new(position, format!("lists and maps nest more than {MAX_DEPTH} levels deep"))
     }
@@ -49,7 +71,8 @@ impl SyntaxError {
 /// Reads the documents of a file, leaving out empty ones. An error is also added to `report`.
 pub(crate) fn read(bytes: &[u8], report: &mut Report) -> Result<Vec<Document>, Diagnostic> {
     let text = encoding::decode(bytes, report);
-    let documents = text.and_then(|text| parse(&text, report));
+    let documents =
+        text.and_then(|text| parse(&text, report).map_err(|error| error.explained(&text)));
     documents.map_err(|error| report.error(error.position, error.message))
 }
 

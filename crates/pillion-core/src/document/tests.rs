@@ -107,6 +107,18 @@ fn errors_give_the_place_and_the_cause() {
 }
 
 #[test]
+fn errors_point_out_what_came_along_from_a_web_page() {
+    for (text, expected) in [
+        ("```yaml\na: 1\n```", "(line 1 is a Markdown fence)"),
+        ("a:\u{A0}1\nb: 2", "(line 1 has a no-break space)"),
+        ("// note\n{\n  \"a\": 1\n}", "(line 1 is a // comment, which YAML and JSON lack)"),
+    ] {
+        let error = values(text).unwrap_err();
+        assert!(error.ends_with(expected), "{error}");
+    }
+}
+
+#[test]
 fn nesting_is_limited_however_it_comes_about() {
     let nested = |depth: usize| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert!(values(nested(MAX_DEPTH)).is_ok());

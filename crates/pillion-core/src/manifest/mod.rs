@@ -13,7 +13,7 @@ use crate::diagnostic::{Diagnostic, Origin, Position, Report};
 use crate::document::{self, Document, Kind, Node, json_error_cause};
 use crate::inject::{Fact, Facts, Namespace, Outcome, Settings, Target, inject};
 use crate::pod::{Pod, Source};
-use crate::text::{Printable, truncate};
+use crate::text::{Printable, Quoted, truncate};
 
 /// The documents of one or more files.
 #[derive(Debug, Default)]
@@ -58,6 +58,8 @@ pub struct Injected<'a> {
     pub patch: Vec<Value>,
     /// The pods and pod templates in it.
     pub pods: Vec<PodOutcome>,
+    /// Its objects that ask for sidecars but are of a kind that passes through.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The outcome for one pod or pod template.
@@ -127,8 +129,20 @@ fn inject_document<'a>(
     namespaces: &HashMap<&str, Namespace>,
 ) -> Result<Injected<'a>, Fault> {
     let (mut patch, mut pods) = (Vec::new(), Vec::new());
+    let mut report = Report::new(origin.clone());
     for object in Object::all_in(&document.root) {
-        let Some(path) = object.pod_path() else { continue };
+        let Some(path) = object.pod_path() else {
+            if !object.is_namespace()
+                && job.settings.keys.requests().any(|key| object.mentions(key))
+            {
+                let kind = Quoted(object.kind.unwrap_or_default());
+                let message = format!(
+                    "passed through despite its request: kind {kind} of this apiVersion is not injected"
+                );
+                report.warn(object.node.position, message);
+            }
+            continue;
+        };
         let node = path.iter().try_fold(object.node, |node, key| node.get(key));
         let Some(node) = node.filter(|node| !node.is_null()) else { continue };
         let outcome = inject_pod(&object, node, job, namespaces)?;
@@ -140,7 +154,15 @@ fn inject_document<'a>(
     }
     let before = document.root.to_value();
     let after = apply(&before, &patch).map_err(|cause| (document.root.position, cause))?;
-    Ok(Injected { origin, text: document.text.as_deref(), before, after, patch, pods })
+    Ok(Injected {
+        origin,
+        text: document.text.as_deref(),
+        before,
+        after,
+        patch,
+        pods,
+        warnings: report.diagnostics,
+    })
 }
 
 fn inject_pod(

@@ -65,7 +65,13 @@ impl<'a> Object<'a> {
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&'a Node> {
-        self.node.get("metadata")?.get("annotations")?.get(key)
+        annotation(self.node, key)
+    }
+
+    /// Whether it has this annotation, itself or where most workloads keep their pod template.
+    pub(super) fn mentions(&self, key: &str) -> bool {
+        let template = TEMPLATE.iter().try_fold(self.node, |node, key| node.get(key));
+        template.into_iter().chain([self.node]).any(|node| annotation(node, key).is_some())
     }
 
     /// The volumes that a StatefulSet's controller gives each of its pods.
@@ -73,4 +79,8 @@ impl<'a> Object<'a> {
         let templates = self.node.get("spec").map(|spec| spec.list("volumeClaimTemplates"));
         templates.into_iter().flatten().filter_map(|it| it.get("metadata")?.text("name")).collect()
     }
+}
+
+fn annotation<'a>(node: &'a Node, key: &str) -> Option<&'a Node> {
+    node.get("metadata")?.get("annotations")?.get(key)
 }

@@ -59,6 +59,7 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     let mut refused = false;
     for document in manifests.inject(job) {
         let document = document?;
+        document.warnings.iter().for_each(terminal::diagnostic);
         document.pods.iter().for_each(report);
         refused |= document.pods.iter().any(|pod| pod.outcome.refusal.is_some());
         output.add(document);

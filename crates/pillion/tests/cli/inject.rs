@@ -46,6 +46,7 @@ fn every_kind_of_workload_gets_the_sidecar_in_its_template() {
 
     let namesake = object("other.example.test/v1", "Deployment", &template());
     assert_eq!(inject_json(&[], &namesake), namesake);
+    assert_holds(&inject(&[], namesake.to_string()).1.stderr, "passed through despite its request");
 }
 
 #[test]
