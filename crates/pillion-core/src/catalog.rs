@@ -41,11 +41,20 @@ pub(crate) enum Definition {
     Broken(Broken),
 }
 
+impl Definition {
+    fn is_from_config_map(&self) -> bool {
+        let (Self::Good(Good { origin, .. }) | Self::Broken(Broken { origin, .. })) = self;
+        matches!(origin, Origin::ConfigMapKey { .. })
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Good {
     pub(crate) origin: Origin,
     pub(crate) sidecar: Arc<Sidecar>,
-    /// The error in the current text, when this is an earlier version of it.
+    /// What is probably a mistake in it.
+    pub(crate) doubt: Option<Diagnostic>,
+    /// The error in the definition that would serve instead, were it sound.
     pub(crate) outdated_by: Option<Diagnostic>,
 }
 
@@ -79,44 +88,56 @@ impl Catalog {
     /// Indexes `definitions`. Where a text has become broken, what it defined here keeps serving.
     #[must_use]
     pub fn updated(&self, definitions: &Definitions) -> Self {
-        let mut next = Self { good: self.surviving(definitions), ..Self::default() };
+        let mut next = Self::default();
+        for definition in self.with_last_good(definitions) {
+            next.add(definition);
+        }
         let mut diagnostics: IndexSet<_> = definitions.diagnostics.iter().cloned().collect();
-        for definition in &definitions.entries {
-            if let Definition::Broken(broken) = definition {
-                next.broken += 1;
-                next.by_name.extend(broken.name.clone().map(|name| (name, definition.clone())));
-            }
-        }
-        for good in &next.good {
-            next.by_name.insert(good.sidecar.name().clone(), Definition::Good(good.clone()));
-        }
         diagnostics.extend(next.good.iter().filter_map(|good| next.remark_on(good)));
         next.diagnostics = diagnostics.into_iter().collect();
         next
     }
 
-    /// The good definitions and the last good versions of the broken ones, winners last.
-    fn surviving(&self, definitions: &Definitions) -> Vec<Good> {
+    /// The definitions, each broken one followed by its last good versions. Winners come last.
+    fn with_last_good(&self, definitions: &Definitions) -> Vec<Definition> {
         let mut taken: HashSet<_> = (definitions.entries.iter())
             .filter_map(|definition| match definition {
                 Definition::Good(good) => Some((&good.origin, good.sidecar.name())),
                 Definition::Broken(_) => None,
             })
             .collect();
-        let mut surviving = Vec::new();
+        let mut all = Vec::new();
         for definition in &definitions.entries {
-            match definition {
-                Definition::Good(good) => surviving.push(good.clone()),
-                Definition::Broken(Broken { origin, error, .. }) => surviving.extend(
-                    (self.good.iter())
-                        .filter(|old| origin.contains(&old.origin))
-                        .filter(|old| taken.insert((&old.origin, old.sidecar.name())))
-                        .map(|old| Good { outdated_by: Some(error.clone()), ..old.clone() }),
-                ),
+            all.push(definition.clone());
+            if let Definition::Broken(Broken { origin, error, .. }) = definition {
+                let last_good = (self.good.iter())
+                    .filter(|old| origin.contains(&old.origin))
+                    .filter(|old| taken.insert((&old.origin, old.sidecar.name())))
+                    .map(|old| Good { outdated_by: Some(error.clone()), ..old.clone() });
+                all.extend(last_good.map(Definition::Good));
             }
         }
-        surviving.sort_by_key(|good| matches!(good.origin, Origin::ConfigMapKey { .. }));
-        surviving
+        all.sort_by_key(Definition::is_from_config_map);
+        all
+    }
+
+    fn add(&mut self, definition: Definition) {
+        let name = match &definition {
+            Definition::Good(good) => {
+                self.good.push(good.clone());
+                good.sidecar.name()
+            }
+            Definition::Broken(Broken { name, error, .. }) => {
+                self.broken += 1;
+                let Some(name) = name else { return };
+                if let Some(Definition::Good(good)) = self.by_name.get_mut(name) {
+                    good.outdated_by = Some(error.clone());
+                    return;
+                }
+                name
+            }
+        };
+        self.by_name.insert(name.clone(), definition);
     }
 
     fn remark_on(&self, good: &Good) -> Option<Diagnostic> {
@@ -156,14 +177,10 @@ impl Catalog {
         self.by_name.get(name)
     }
 
-    pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &Name> {
-        self.by_name.keys()
-    }
-
     /// The names that `request` may have meant, nearest first.
     pub(crate) fn names_near(&self, request: &str) -> Vec<&Name> {
         let base = request.split(':').next().unwrap_or_default();
-        let mut near: Vec<_> = (self.names())
+        let mut near: Vec<_> = (self.by_name.keys())
             .filter_map(|name| Some((slip_distance(base, name.without_version())?, name)))
             .map(|(distance, name)| {
                 (distance, slip_distance(request, name.as_str()).is_none(), name)

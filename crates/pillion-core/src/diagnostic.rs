@@ -109,11 +109,13 @@ impl std::error::Error for Diagnostic {}
 pub(crate) struct Report {
     pub(crate) origin: Origin,
     pub(crate) diagnostics: Vec<Diagnostic>,
+    /// The first warning that is more likely a mistake than not.
+    pub(crate) doubt: Option<Diagnostic>,
 }
 
 impl Report {
     pub(crate) fn new(origin: Origin) -> Self {
-        Self { origin, diagnostics: Vec::new() }
+        Self { origin, diagnostics: Vec::new(), doubt: None }
     }
 
     /// For a trial reading, whose findings nobody will see.
@@ -123,6 +125,12 @@ impl Report {
 
     pub(crate) fn warn(&mut self, at: impl Into<Option<Position>>, message: impl Display) {
         self.add(Severity::Warning, at.into(), &message);
+    }
+
+    /// Adds a warning that the authors of pods should see too.
+    pub(crate) fn doubt(&mut self, at: Position, message: impl Display) {
+        let warning = self.add(Severity::Warning, Some(at), &message);
+        self.doubt.get_or_insert(warning);
     }
 
     /// Adds an error, and returns a copy for whoever must say why the text is unusable.

@@ -66,7 +66,9 @@ impl Pod<'_> {
     }
 
     pub(crate) fn has_host_alias(&self, alias: &HostAlias<'_>) -> bool {
-        self.spec.iter().flat_map(|spec| spec.host_aliases.iter().flatten()).any(|it| it == alias)
+        self.spec.iter().flat_map(|spec| spec.host_aliases.iter().flatten()).any(|it| {
+            it.ip == alias.ip && it.hostnames.iter().flatten().eq(alias.hostnames.iter().flatten())
+        })
     }
 
     /// The service account that it names, by the field or by the field's older spelling.
@@ -86,17 +88,17 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// One of the pod's own containers, with every field.
-    pub(crate) fn container(self, list: List, name: &str) -> Option<Value> {
-        let mut path = self.path.iter().copied().chain(["spec", list.field()]);
-        let containers = path.try_fold(self.json, |json, key| {
+    /// The entry of that name in one of the lists of the pod's spec, with every field.
+    pub(crate) fn entry(self, list: &str, name: &str) -> Option<Value> {
+        let mut path = self.path.iter().copied().chain(["spec", list]);
+        let entries = path.try_fold(self.json, |json, key| {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
             Some(fields.get(key)?.get())
         })?;
-        let containers: Vec<&RawValue> = serde_json::from_str(containers).ok()?;
+        let entries: Vec<&RawValue> = serde_json::from_str(entries).ok()?;
         let has_name =
             |json: &&str| serde_json::from_str(json).is_ok_and(|it: Named<'_>| *it.name == *name);
-        serde_json::from_str(containers.into_iter().map(RawValue::get).find(has_name)?).ok()
+        serde_json::from_str(entries.into_iter().map(RawValue::get).find(has_name)?).ok()
     }
 }
 
@@ -164,6 +166,16 @@ pub(crate) struct Container<'a> {
     pub(crate) volume_mounts: Option<Vec<Mount<'a>>>,
 }
 
+impl<'a> Container<'a> {
+    pub(crate) fn mounts(&self) -> &[Mount<'a>] {
+        self.volume_mounts.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn has_mount_of(&self, volume: &str) -> bool {
+        self.mounts().iter().any(|mount| *mount.name == *volume)
+    }
+}
+
 /// An entry of a list that is keyed by name.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(expecting = "a map with a name")]
@@ -191,7 +203,7 @@ pub(crate) fn same_path(one: &str, other: &str) -> bool {
     Path::new(one) == Path::new(other)
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, expecting = "a host alias", bound(deserialize = "'de: 'a"))]
 pub(crate) struct HostAlias<'a> {
     pub(crate) ip: Text<'a>,

@@ -10,7 +10,7 @@ use crate::name::Name;
 use crate::pod::{self, List, Named, Text, same_path};
 
 /// What a sidecar adds to a pod, as JSON, so that fields unknown to Pillion survive.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Spec {
     pub(crate) init_containers: Vec<Value>,
     pub(crate) containers: Vec<Value>,

@@ -20,6 +20,8 @@ pub struct Options {
     pub certificate: Option<CertificateFiles>,
     /// How long a client may take to begin its first request, and then to send any request's body.
     pub client_timeout: Duration,
+    /// How long it goes on accepting after SIGTERM, while its address is taken out of service.
+    pub shutdown_delay: Duration,
     /// The folder of definitions.
     pub config_directory: PathBuf,
     /// How to reach the cluster.
@@ -45,6 +47,7 @@ impl Default for Options {
             lifecycle_port: 0,
             certificate: None,
             client_timeout: Duration::from_secs(10),
+            shutdown_delay: Duration::ZERO,
             config_directory: PathBuf::from("conf"),
             cluster: ClusterOptions::default(),
             config_maps: Switch::Auto,

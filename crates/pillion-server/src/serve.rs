@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::JoinHandle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -19,7 +18,7 @@ use crate::sources::Sources;
 use crate::tls::Tls;
 use crate::{CertificateError, ClusterError, Options, cluster};
 
-/// Within the 30 s that Kubernetes gives a pod by default.
+/// With the usual delay before it, within the 30 s that Kubernetes gives a pod by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const BACKGROUND_THREADS: usize = 2;
 
@@ -86,7 +85,7 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
     // Unless a step names the foreground, what it starts runs in the background.
     let _in_background = background.enter();
     let signals = Signals::new().map_err(Error::HandleSignals)?;
-    let (draining, stopped) = (CancellationToken::new(), CancellationToken::new());
+    let [stopping, draining, stopped] = std::array::from_fn(|_| CancellationToken::new());
     let _stop_on_return = stopped.drop_guard_ref();
 
     let metrics = Metrics::new().map_err(|error| Error::RegisterMetrics(error.to_string()))?;
@@ -113,27 +112,27 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
         admission: Arc::new(Admission { sources, settings: options.settings, metrics }),
         background: background.handle().clone(),
         client_timeout: options.client_timeout,
-        draining: draining.clone(),
+        stopping: stopping.clone(),
     });
     // Probes and metrics stay up while the webhook drains.
     background.spawn(lifecycle.serve(Port::Lifecycle, None, Arc::clone(&routes), stopped.clone()));
     let drained = foreground.spawn(webhook.serve(Port::Webhook, tls, routes, draining.clone()));
-    foreground.block_on(drain_on_signal(signals, &draining, drained));
+    let drain = async {
+        stopping.cancel();
+        sleep(options.shutdown_delay).await;
+        draining.cancel();
+        info!("draining");
+        timeout(DRAIN_TIMEOUT, drained).await.is_ok()
+    };
+    foreground.block_on(stop_on_signal(signals, drain));
     Ok(())
 }
 
-async fn drain_on_signal(
-    mut signals: Signals,
-    draining: &CancellationToken,
-    drained: JoinHandle<()>,
-) {
+async fn stop_on_signal(mut signals: Signals, drain: impl Future<Output = bool>) {
     signals.next().await;
-    draining.cancel();
-    info!("draining");
     tokio::select! {
-        _ = drained => info!("stopped"),
+        drained = drain => if drained { info!("stopped") } else { warn!("stopped with requests unanswered") },
         () = signals.next() => warn!("stopped by a second signal, with requests unanswered"),
-        () = sleep(DRAIN_TIMEOUT) => warn!("stopped with requests unanswered"),
     }
 }
 

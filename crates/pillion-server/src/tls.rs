@@ -24,7 +24,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 #[non_exhaustive]
 pub enum CertificateError {
     /// A file cannot be read.
-    #[error("cannot read {flag} {} (an empty value serves plain HTTP)", path.display())]
+    #[error("cannot read {flag} {}", path.display())]
     Read {
         /// The flag that names it.
         flag: &'static str,

@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Document, Field, Fields, Kind, MAX_DEPTH, Node, SyntaxError};
+use super::{Document, Field, Fields, Kind, MAX_DEPTH, Node, SyntaxError, scalar};
 use crate::diagnostic::{Position, Report};
 
 pub(super) fn parse(text: &str, report: &mut Report) -> Result<Vec<Document>, SyntaxError> {
@@ -62,6 +62,9 @@ impl Builder<'_> {
             [b'{', ..] => self.map(&serde_json::from_str(text).map_err(invalid)?, depth + 1)?,
             _ => match serde_json::from_str(text).map_err(invalid)? {
                 Value::Bool(value) => Kind::Bool(value),
+                Value::Number(number) if number.is_f64() => {
+                    Kind::Number(scalar::float(text).unwrap_or(number))
+                }
                 Value::Number(number) => Kind::Number(number),
                 Value::String(text) => Kind::String(text.into()),
                 _ => Kind::Null,

@@ -14,7 +14,7 @@ mod yaml;
 
 pub(crate) use json::cause as json_error_cause;
 pub(crate) use node::{Field, Fields, Kind, Node};
-pub(crate) use salvage::salvage;
+pub(crate) use salvage::{Damaged, read_each};
 pub use write::to_yaml;
 
 use crate::diagnostic::{Diagnostic, Position, Report};
@@ -43,13 +43,12 @@ impl SyntaxError {
 
     /// Points out the marks of text that was copied from a web page, which the parser's message
     /// only hints at.
-    fn explained(mut self, text: &str) -> Self {
+    fn explained(mut self, text: &str, lines_before: usize) -> Self {
         // A parser notices these a line or so after the one that has them.
-        let nearby = (1..)
-            .zip(text.lines())
-            .take(self.position.line)
-            .skip(self.position.line.saturating_sub(3));
-        let marks = nearby.filter_map(|(number, line): (usize, _)| match line.trim_start() {
+        let lines = self.position.line.saturating_sub(2)..=self.position.line;
+        let nearby =
+            (lines_before + 1..).zip(text.lines()).filter(|(number, _)| lines.contains(number));
+        let marks = nearby.filter_map(|(number, line)| match line.trim_start() {
             content if content.starts_with("```") => Some((number, "is a Markdown fence")),
             content if content.starts_with("//") => {
                 Some((number, "is a // comment, which YAML and JSON lack"))
@@ -72,7 +71,7 @@ impl SyntaxError {
 pub(crate) fn read(bytes: &[u8], report: &mut Report) -> Result<Vec<Document>, Diagnostic> {
     let text = encoding::decode(bytes, report);
     let documents =
-        text.and_then(|text| parse(&text, report).map_err(|error| error.explained(&text)));
+        text.and_then(|text| parse(&text, report).map_err(|error| error.explained(&text, 0)));
     documents.map_err(|error| report.error(error.position, error.message))
 }
 

@@ -1,21 +1,81 @@
-//! Finds one value in a file that does not parse, so that a broken definition still has a name.
+//! Reads what can be read of a file that does not parse: its sound documents, and a value from
+//! each of the others, so that a broken definition still has a name.
 
 use std::fmt;
 
 use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 
-use super::{encoding, yaml};
-use crate::diagnostic::Report;
+use super::{Document, Node, SyntaxError, encoding, parse, yaml};
+use crate::diagnostic::{Diagnostic, Report};
 
-/// The text under a top-level key, which may be in any letter case.
-pub(crate) fn salvage(bytes: &[u8], key: &str) -> Option<String> {
-    let text = encoding::decode(bytes, &mut Report::unread()).ok()?;
+/// A document that does not parse.
+pub(crate) struct Damaged {
+    pub(crate) error: Diagnostic,
+    text: Box<str>,
+}
+
+impl Damaged {
+    fn new(error: SyntaxError, text: &str, lines_before: usize, report: &mut Report) -> Self {
+        let error = error.explained(text, lines_before);
+        Self { error: report.error(error.position, error.message), text: text.into() }
+    }
+
+    /// A text of which nothing can be had.
+    pub(crate) fn wholly(error: Diagnostic) -> Self {
+        Self { error, text: Box::default() }
+    }
+
+    /// The text under a top-level key, which may be in any letter case.
+    pub(crate) fn salvage(&self, key: &str) -> Option<String> {
+        in_json(&self.text, key).or_else(|| in_yaml(&self.text, key))
+    }
+}
+
+/// Reads the documents of a file, each for itself. Errors are also added to `report`.
+pub(crate) fn read_each(bytes: &[u8], report: &mut Report) -> Vec<Result<Node, Damaged>> {
+    let text = match encoding::decode(bytes, report) {
+        Ok(text) => text,
+        Err(error) => {
+            return vec![Err(Damaged::new(error, "", 0, report))];
+        }
+    };
+    let (known, parts) = (report.diagnostics.len(), parts(&text));
+    let roots = |sound: Vec<Document>| sound.into_iter().map(|document| Ok(document.root));
+    // Only a damaged file is split: a directive belongs with the marker below it.
+    match parse(&text, report) {
+        Ok(sound) => return roots(sound).collect(),
+        Err(error) if parts.len() == 1 => return vec![Err(Damaged::new(error, &text, 0, report))],
+        Err(_) => report.diagnostics.truncate(known),
+    }
+    let (mut file, mut documents) = (yaml::File::new(&text), Vec::new());
+    for part in parts {
+        match yaml::parse_part(part, &mut file, report) {
+            Ok(sound) => documents.extend(roots(sound)),
+            Err(error) => documents.push(Err(Damaged::new(error, part, file.lines_before, report))),
+        }
+        file.lines_before += part.lines().count();
+    }
+    documents
+}
+
+/// Splits a text before each `---` line.
+fn parts(text: &str) -> Vec<&str> {
+    let is_marker = |start: &usize| {
+        text.get(start + 3..)
+            .is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))
+    };
+    let markers = text.match_indices("\n---").map(|(at, _)| at + 1).filter(is_marker);
+    let bounds: Vec<_> = [0].into_iter().chain(markers).chain([text.len()]).collect();
+    bounds.array_windows().filter_map(|&[from, to]| text.get(from..to)).collect()
+}
+
+fn in_json(text: &str, key: &str) -> Option<String> {
     let mut found = None;
     // The error is known; what matters is what came before it.
-    let _ = serde_json::Deserializer::from_str(&text)
-        .deserialize_map(Search { key, found: &mut found });
-    found.or_else(|| in_yaml(&text, key))
+    let _ =
+        serde_json::Deserializer::from_str(text).deserialize_map(Search { key, found: &mut found });
+    found
 }
 
 /// Reads each top-level line as a document of its own.

@@ -50,8 +50,8 @@ fn integer(text: &str) -> Option<Number> {
     Number::from_i128(if negative { -magnitude } else { magnitude })
 }
 
-/// A whole float becomes an integer, as it does when kubectl turns YAML into JSON.
-fn float(text: &str) -> Option<Number> {
+/// A whole float becomes an integer, as it does in kubectl.
+pub(super) fn float(text: &str) -> Option<Number> {
     let value = text.parse::<f64>().ok()?;
     value.to_string().parse::<i64>().map(Number::from).ok().or_else(|| Number::from_f64(value))
 }

@@ -78,7 +78,7 @@ fn files_as_people_save_them_read_alike() {
 
 #[test]
 fn json_values_may_follow_each_other() {
-    assert_eq!(values("{\"a\": 1}{\"a\": 2}\n"), Ok(vec![json!({"a": 1}), json!({"a": 2})]));
+    assert_eq!(values("{\"a\": 1}{\"a\": 2.0}\n"), Ok(vec![json!({"a": 1}), json!({"a": 2})]));
 }
 
 #[test]

@@ -15,15 +15,31 @@ const ALIAS_GROWTH: usize = 10;
 /// What a value counts for, on top of its text.
 const VALUE_WEIGHT: usize = 32;
 
+/// What is left of a file's limit, and how far into it a part begins.
+pub(super) struct File {
+    alias_budget: usize,
+    pub(super) lines_before: usize,
+}
+
+impl File {
+    pub(super) fn new(text: &str) -> Self {
+        let alias_budget = ALIAS_ALLOWANCE.saturating_add(text.len().saturating_mul(ALIAS_GROWTH));
+        Self { alias_budget, lines_before: 0 }
+    }
+}
+
 pub(super) fn parse(text: &str, report: &mut Report) -> Result<Vec<Document>, SyntaxError> {
-    let mut builder = Builder {
-        parser: Parser::new_from_str(text),
-        report,
-        anchors: HashMap::new(),
-        alias_budget: ALIAS_ALLOWANCE.saturating_add(text.len().saturating_mul(ALIAS_GROWTH)),
-        weight: 0,
-        deepest: 0,
-    };
+    parse_part(text, &mut File::new(text), report)
+}
+
+pub(super) fn parse_part(
+    text: &str,
+    file: &mut File,
+    report: &mut Report,
+) -> Result<Vec<Document>, SyntaxError> {
+    let parser = Parser::new_from_str(text);
+    let mut builder =
+        Builder { parser, file, report, anchors: HashMap::new(), weight: 0, deepest: 0 };
     let mut documents = Vec::new();
     let mut previous_end = 0;
     loop {
@@ -34,9 +50,8 @@ pub(super) fn parse(text: &str, report: &mut Report) -> Result<Vec<Document>, Sy
                 let root = builder.node(first, 0)?;
                 let (_, end) = builder.next()?;
                 if !root.is_null() {
-                    let marker = explicit.then_some(start);
-                    documents
-                        .push(Document { root, text: excerpt(text, previous_end, marker, end) });
+                    let text = excerpt(text, previous_end, explicit.then_some(start), end);
+                    documents.push(Document { root, text });
                 }
                 previous_end = end.end.byte_offset().unwrap_or(text.len());
             }
@@ -70,7 +85,7 @@ struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     report: &'a mut Report,
     anchors: HashMap<usize, Anchored>,
-    alias_budget: usize,
+    file: &'a mut File,
     /// The size of everything read so far, with aliases expanded.
     weight: usize,
     /// The deepest level reached within the node being built.
@@ -91,15 +106,19 @@ impl<'a> Builder<'a> {
             Some(Ok(step)) => Ok(step),
             // The scanner reads ahead of us, and may meet its own, higher limit first.
             Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
-                Err(SyntaxError::too_deep(position(error.marker())))
+                Err(SyntaxError::too_deep(self.position(error.marker())))
             }
-            Some(Err(error)) => Err(SyntaxError::new(position(error.marker()), error.info())),
+            Some(Err(error)) => Err(SyntaxError::new(self.position(error.marker()), error.info())),
             None => Err(SyntaxError::new(Position::START, "the text ends unexpectedly")),
         }
     }
 
+    fn position(&self, marker: &Marker) -> Position {
+        Position { line: self.file.lines_before + marker.line(), column: marker.col() + 1 }
+    }
+
     fn node(&mut self, (event, span): Step<'a>, depth: usize) -> Result<Node, SyntaxError> {
-        let at = position(&span.start);
+        let at = self.position(&span.start);
         let (weight_before, deepest_outside) = (self.weight, self.deepest);
         self.deepest = depth;
         self.weight += VALUE_WEIGHT;
@@ -125,11 +144,12 @@ impl<'a> Builder<'a> {
     fn alias(&mut self, id: usize, at: Position, depth: usize) -> Result<Node, SyntaxError> {
         let unfinished = || SyntaxError::new(at, "this alias is inside the value that it names");
         let anchored = self.anchors.get(&id).ok_or_else(unfinished)?;
-        self.alias_budget = self.alias_budget.checked_sub(anchored.weight).ok_or_else(|| {
-            let mib = ALIAS_ALLOWANCE >> 20;
-            let limit = format!("{mib} MiB plus {ALIAS_GROWTH} times the file's size");
-            SyntaxError::new(at, format!("aliases expand to more than {limit}"))
-        })?;
+        self.file.alias_budget =
+            self.file.alias_budget.checked_sub(anchored.weight).ok_or_else(|| {
+                let mib = ALIAS_ALLOWANCE >> 20;
+                let limit = format!("{mib} MiB plus {ALIAS_GROWTH} times the file's size");
+                SyntaxError::new(at, format!("aliases expand to more than {limit}"))
+            })?;
         self.weight += anchored.weight;
         self.deepest = depth + anchored.height;
         if self.deepest > MAX_DEPTH {
@@ -230,8 +250,4 @@ fn scalar_node(
 
 fn is_plain(style: ScalarStyle) -> bool {
     matches!(style, ScalarStyle::Plain { .. })
-}
-
-fn position(marker: &Marker) -> Position {
-    Position { line: marker.line(), column: marker.col() + 1 }
 }

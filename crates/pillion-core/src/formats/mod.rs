@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::catalog::{Broken, Definition, Definitions, Good};
 use crate::diagnostic::{Diagnostic, Origin, Report};
-use crate::document::{self, Node};
+use crate::document::{self, Damaged, Node};
 use crate::name::Name;
 use crate::text::Quoted;
 
@@ -36,6 +36,7 @@ pub fn load(shelf: &mut dyn Shelf, paths: &[String]) -> Definitions {
 
 /// Reads the definitions in every key of a cluster's ConfigMap, named as `namespace/name`.
 pub fn load_config_map(name: &str, entries: BTreeMap<String, Vec<u8>>) -> Definitions {
+    let entries = entries.into_iter().map(|(key, bytes)| (key, Ok(bytes))).collect();
     ConfigMap { file: None, name: name.into(), entries }.load()
 }
 
@@ -48,22 +49,24 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn text(&mut self, path: &str) {
         let mut report = Report::new(self.shelf.origin(path));
-        let bytes = self.shelf.read(path);
-        let documents = match &bytes {
-            Ok(bytes) => document::read(bytes, &mut report),
-            Err(cause) => Err(report.error(None, format!("cannot be read: {cause}"))),
+        let unusable =
+            |report: &mut Report, cause| vec![Err(Damaged::wholly(report.error(None, cause)))];
+        let mut documents = match self.shelf.read(path) {
+            Ok(bytes) => document::read_each(&bytes, &mut report),
+            Err(cause) => unusable(&mut report, format!("cannot be read: {cause}")),
         };
         // An editor may leave a file empty for a moment, so that is an error and not a deletion.
-        let documents = documents.and_then(|documents| match documents.as_slice() {
-            [] => Err(report.error(None, "holds no definition")),
-            _ => Ok(documents),
-        });
+        if documents.is_empty() {
+            documents = unusable(&mut report, "holds no definition".to_owned());
+        }
         self.loaded.diagnostics.append(&mut report.diagnostics);
-        match documents {
-            Ok(documents) => documents.iter().for_each(|it| self.document(&it.root, path)),
-            Err(error) => {
-                let name = bytes.ok().and_then(|bytes| document::salvage(&bytes, "name"));
-                self.broken(path, name.and_then(|name| name.parse().ok()), error);
+        for document in documents {
+            match document {
+                Ok(root) => self.document(&root, path),
+                Err(damaged) => {
+                    let name = damaged.salvage("name").and_then(|name| name.parse().ok());
+                    self.broken(path, name, damaged.error);
+                }
             }
         }
     }
@@ -76,7 +79,8 @@ impl Loader<'_> {
             (None, origin) => {
                 match tumblr::compile(root, path, self.shelf, &mut self.parents, &mut report) {
                     Ok(sidecar) => {
-                        let good = Good { origin, sidecar: Arc::new(sidecar), outdated_by: None };
+                        let (sidecar, doubt) = (Arc::new(sidecar), report.doubt.take());
+                        let good = Good { origin, sidecar, doubt, outdated_by: None };
                         self.loaded.entries.push(Definition::Good(good));
                     }
                     Err((name, error)) => self.broken(path, name, error),
@@ -86,10 +90,7 @@ impl Loader<'_> {
                 root.list("items").iter().for_each(|item| self.document(item, path));
             }
             (Some("ConfigMap"), Origin::File(file)) => {
-                match ConfigMap::from_manifest(root, file, &mut report) {
-                    Ok(config_map) => self.loaded.extend(&config_map.load()),
-                    Err(error) => self.broken(path, None, error),
-                }
+                self.loaded.extend(&ConfigMap::from_manifest(root, file).load());
             }
             (Some(kind), _) => {
                 let message = format!("skipped: kind {} does not define a sidecar", Quoted(kind));
@@ -111,11 +112,11 @@ impl Loader<'_> {
 struct ConfigMap {
     file: Option<Arc<str>>,
     name: Arc<str>,
-    entries: BTreeMap<String, Vec<u8>>,
+    entries: BTreeMap<String, Result<Vec<u8>, String>>,
 }
 
 impl ConfigMap {
-    fn from_manifest(root: &Node, file: Arc<str>, report: &mut Report) -> Result<Self, Diagnostic> {
+    fn from_manifest(root: &Node, file: Arc<str>) -> Self {
         let metadata = |key| root.get("metadata").and_then(|metadata| metadata.text(key));
         let name: Vec<_> = ["namespace", "name"].into_iter().filter_map(metadata).collect();
         let mut entries = BTreeMap::new();
@@ -125,12 +126,12 @@ impl ConfigMap {
                     "data" => Some(text.into()),
                     _ => BASE64_STANDARD.decode(text).ok(),
                 });
-                let message = format!("{} in {section} must be {expected}", Quoted(key));
-                let bytes = bytes.ok_or_else(|| report.error(field.value.position, message))?;
-                entries.insert(key.to_owned(), bytes);
+                let line = field.key_position.line;
+                let cause = || format!("its value on line {line} of the file must be {expected}");
+                entries.insert(key.to_owned(), bytes.ok_or_else(cause));
             }
         }
-        Ok(Self { file: Some(file), name: name.join("/").into(), entries })
+        Self { file: Some(file), name: name.join("/").into(), entries }
     }
 
     fn load(mut self) -> Definitions {
@@ -146,6 +147,9 @@ impl Shelf for ConfigMap {
     }
 
     fn read(&mut self, key: &str) -> Result<Vec<u8>, String> {
-        self.entries.get(key).cloned().ok_or_else(|| "the ConfigMap has no such key".to_owned())
+        self.entries
+            .get(key)
+            .cloned()
+            .unwrap_or_else(|| Err("the ConfigMap has no such key".to_owned()))
     }
 }

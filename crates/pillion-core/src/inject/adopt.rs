@@ -1,9 +1,12 @@
-//! Whether a container that a pod already has is the one that a sidecar defines.
+//! Whether what a pod already has is what a sidecar defines.
 
 use serde_json::Value;
 
+use super::{Keys, Target};
 use crate::json::is_unset;
+use crate::pod::{Container, Named};
 use crate::quantity::Quantity;
+use crate::sidecar::Sidecar;
 
 /// The first field of `declared` that `actual` lacks or has otherwise, if any.
 ///
@@ -12,6 +15,48 @@ pub(super) fn first_difference<'a>(declared: &'a Value, actual: &Value) -> Optio
     let mut fields = declared.as_object().into_iter().flatten();
     let differing = fields.find(|(key, value)| !holds(actual.get(key), value, Place::of(key)));
     differing.map(|(key, _)| key.as_str())
+}
+
+/// Whether `actual` is the volume `declared`. Its kind may be an empty map, which is not unset.
+pub(super) fn is_same_volume(declared: &Value, actual: &Value) -> bool {
+    let mut keys = declared.as_object().into_iter().flat_map(|fields| fields.keys());
+    keys.all(|key| actual.get(key).is_some()) && first_difference(declared, actual).is_none()
+}
+
+/// Whether the pod lacks a part, other than a container, that the sidecar would have left in it.
+pub(super) fn lacks_a_part(target: &Target<'_>, sidecar: &Sidecar, keys: &Keys) -> bool {
+    let pod = target.pod;
+    let containers = || pod.all_containers().map(|(_, container)| container);
+    let no_container = |has: &dyn Fn(&Container<'_>) -> bool| {
+        containers().next().is_some() && !containers().any(has)
+    };
+    let spec = pod.spec.as_ref();
+    let has_own_account = pod.service_account().is_some_and(|account| account != "default");
+    sidecar
+        .env
+        .iter()
+        .any(|variable| no_container(&|it| Named::any(it.env.as_deref(), &variable.name)))
+        || sidecar
+            .volume_mounts
+            .iter()
+            .any(|mount| no_container(&|it| it.has_mount_of(&mount.name)))
+        || sidecar
+            .volumes
+            .iter()
+            .any(|volume| !pod.has_volume(&volume.name) && !target.claims.contains(&&*volume.name))
+        || sidecar.image_pull_secrets.iter().any(|secret| !pod.has_pull_secret(&secret.name))
+        || sidecar.host_aliases.iter().any(|alias| !pod.has_host_alias(&alias.view))
+        || sidecar.labels.keys().any(|key| pod.label(key).is_none())
+        || sidecar
+            .annotations
+            .keys()
+            .any(|key| !keys.contains(key) && pod.annotation(key).is_none())
+        || sidecar
+            .service_account_name
+            .as_ref()
+            .is_some_and(|it| it != "default" && !has_own_account)
+        || sidecar.host_network && spec.and_then(|spec| spec.host_network) != Some(true)
+        || sidecar.host_pid && spec.and_then(|spec| spec.host_pid) != Some(true)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +71,7 @@ enum Place {
 impl Place {
     fn of(key: &str) -> Self {
         match key {
-            "resources" | "divisor" => Self::Quantities,
+            "resources" | "divisor" | "sizeLimit" => Self::Quantities,
             "securityContext" => Self::SecurityContext,
             _ => Self::Ordinary,
         }

@@ -2,7 +2,7 @@
 
 use super::record::Record;
 use super::{Code, Reason};
-use crate::catalog::{Catalog, Definition};
+use crate::catalog::{Catalog, Definition, Good};
 use crate::name::Name;
 use crate::sidecar::Sidecar;
 use crate::text::Quoted;
@@ -13,11 +13,22 @@ const MAX_SUGGESTIONS: usize = 5;
 pub(super) fn find<'a>(
     (written, name): &(&str, Option<Name>),
     record: &Record,
+    is_absent: impl Fn(&Sidecar) -> bool,
     catalog: &'a Catalog,
     warnings: &mut Vec<String>,
 ) -> Result<&'a Sidecar, Reason> {
     let Some(name) = name else { return Err(unknown(written, catalog)) };
-    match (record.revision_of(name), catalog.get(name)) {
+    let definition = catalog.get(name);
+    // With no containers to vouch for it, the record may have been copied from another pod.
+    let recorded = record.revision_of(name).filter(|revision| match definition {
+        Some(Definition::Good(Good { sidecar, .. })) => {
+            !(sidecar.containers.is_empty()
+                && sidecar.revision() == *revision
+                && is_absent(sidecar))
+        }
+        _ => true,
+    });
+    match (recorded, definition) {
         (Some(revision), definition) => {
             let age = match definition {
                 Some(Definition::Good(good)) if good.sidecar.revision() != revision => {
@@ -30,8 +41,11 @@ pub(super) fn find<'a>(
         }
         (None, Some(Definition::Good(good))) => {
             warnings.extend(good.outdated_by.iter().map(|error| {
-                format!("sidecar {name} is its last good version; the current one fails: {error}")
+                format!("sidecar {name} is its last good version; a later one is broken: {error}")
             }));
+            warnings.extend(
+                good.doubt.iter().map(|doubt| format!("sidecar {name} may be incomplete: {doubt}")),
+            );
             Ok(&good.sidecar)
         }
         (None, Some(Definition::Broken(broken))) => {
@@ -47,13 +61,15 @@ fn unknown(written: &str, catalog: &Catalog) -> Reason {
         names.take(MAX_SUGGESTIONS).map(Name::as_str).collect::<Vec<_>>().join(", ")
     };
     let near = list(&mut catalog.names_near(written).into_iter());
-    let hint = match catalog.names().len() {
+    let defined = || list(&mut catalog.sidecars().map(Sidecar::name));
+    let hint = match catalog.sidecars().count() {
         _ if !near.is_empty() => format!("did you mean {near}?"),
         0 => "no sidecars are defined".to_owned(),
-        1..=MAX_SUGGESTIONS => format!("defined are {}", list(&mut catalog.names())),
-        count => format!("the {count} defined include {}", list(&mut catalog.names())),
+        1..=MAX_SUGGESTIONS => format!("defined are {}", defined()),
+        count => format!("the {count} defined include {}", defined()),
     };
     let fault = match written.parse::<Name>() {
+        Ok(_) if catalog.broken() > 0 => " (unless it is among the broken definitions)".to_owned(),
         Ok(_) => String::new(),
         Err(cause) => format!(" ({cause})"),
     };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::draft::{Draft, MetadataMap, Slot};
 use super::record::Record;
 use super::{Code, Keys, Reason, Target, adopt};
-use crate::pod::{Container, Mount, Named, same_path};
+use crate::pod::{Mount, Named, same_path};
 use crate::sidecar::{self, Sidecar};
 use crate::text::Quoted;
 
@@ -91,7 +91,7 @@ impl<'a> Merge<'_, 'a> {
         if list != container.list {
             return Err(format!("{taken}; rename one of them"));
         }
-        let existing = self.target.source.container(list, name).unwrap_or_default();
+        let existing = self.target.source.entry(field, name).unwrap_or_default();
         match adopt::first_difference(&container.declared, &existing) {
             Some(key) => Err(format!("{taken}, which differs in {}; rename one", Quoted(key))),
             None => Ok(true),
@@ -121,7 +121,7 @@ impl<'a> Merge<'_, 'a> {
             });
         }
         let mut containers = self.draft.pod().all_containers().map(|(_, container)| container);
-        if let Some(container) = containers.find(|it| mounts(it).iter().any(at_token_path)) {
+        if let Some(container) = containers.find(|it| it.mounts().iter().any(at_token_path)) {
             self.warnings.push(format!(
                 "sidecar {name} sets service account {wanted:?}, but container {} keeps its own \
                  mount at {TOKEN_PATH}",
@@ -134,16 +134,23 @@ impl<'a> Merge<'_, 'a> {
         for volume in &sidecar.volumes {
             if !self.has_volume(&volume.name) {
                 self.draft.add_volume(volume);
+                continue;
             }
             let parse = |entry: &sidecar::Entry| serde_json::from_str::<Value>(&entry.json).ok();
-            let differs =
-                |it: &sidecar::Entry| it.name == volume.name && parse(it) != parse(volume);
-            if let Some(other) = earlier.iter().find(|other| other.volumes.iter().any(differs)) {
+            let of_earlier = |other: &&Sidecar| {
+                let entry = other.volumes.iter().find(|it| it.name == volume.name)?;
+                Some((format!("sidecar {}", other.name()), parse(entry)?))
+            };
+            let own = self.target.source.entry("volumes", &volume.name);
+            let existing = own
+                .map(|own| ("the pod".to_owned(), own))
+                .or_else(|| earlier.iter().find_map(of_earlier));
+            if let (Some((owner, existing)), Some(declared)) = (existing, parse(volume))
+                && !adopt::is_same_volume(&declared, &existing)
+            {
+                let (name, volume) = (sidecar.name(), &volume.name);
                 self.warnings.push(format!(
-                    "sidecars {} and {} define volume {:?} differently; they share the first",
-                    other.name(),
-                    sidecar.name(),
-                    volume.name
+                    "sidecar {name} gets the volume {volume:?} of {owner}, which differs from its own"
                 ));
             }
         }
@@ -205,10 +212,10 @@ impl<'a> Merge<'_, 'a> {
         let env: Vec<_> = env.collect();
         let mut new_mounts = Vec::new();
         for mount in &sidecar.volume_mounts {
-            if mounts(container).iter().any(|existing| *existing.name == *mount.name) {
+            if container.has_mount_of(&mount.name) {
                 continue;
             }
-            match mounts(container).iter().find(|it| same_path(&it.mount_path, &mount.path)) {
+            match container.mounts().iter().find(|it| same_path(&it.mount_path, &mount.path)) {
                 None => new_mounts.push(mount),
                 Some(_) if is_own => {}
                 Some(existing) => {
@@ -251,8 +258,4 @@ impl<'a> Merge<'_, 'a> {
     fn has_volume(&self, name: &str) -> bool {
         self.draft.pod().has_volume(name) || self.target.claims.contains(&name)
     }
-}
-
-fn mounts<'c>(container: &'c Container<'_>) -> &'c [Mount<'c>] {
-    container.volume_mounts.as_deref().unwrap_or_default()
 }

@@ -84,8 +84,9 @@ pub fn inject<'a>(
         None => Record::default(),
     };
 
+    let is_absent = |sidecar: &_| adopt::lacks_a_part(target, sidecar, keys);
     let found: Vec<_> = (request.names.iter())
-        .map(|name| lookup::find(name, &record, catalog, &mut warnings))
+        .map(|name| lookup::find(name, &record, is_absent, catalog, &mut warnings))
         .collect();
     let sidecars: Vec<_> = found.iter().flatten().copied().collect();
     let mut draft = Draft::new(pod);
@@ -94,7 +95,18 @@ pub fn inject<'a>(
     let mut merged = merge.all(&sidecars).into_iter();
     let reasons = found.into_iter().filter_map(|found| found.err().or_else(|| merged.next()));
 
-    let mut outcome = judge(reasons.collect(), warnings, settings);
+    let mut reasons: Vec<_> = reasons.collect();
+    // A pod's author may not know that anything was requested.
+    if let Some(key) = request.namespace_key {
+        for reason in reasons.iter_mut().filter(|reason| reason.code.is_trouble()) {
+            reason.sentence = format!(
+                "{} (the namespace requests it; {key}: {OPT_OUT} on the pod declines)",
+                reason.sentence
+            );
+        }
+    }
+
+    let mut outcome = judge(reasons, warnings, settings);
     if outcome.refusal.is_some() {
         return outcome;
     }
@@ -117,9 +129,7 @@ fn judge(mut reasons: Vec<Reason>, mut warnings: Vec<String>, settings: &Setting
     for Reason { code, sentence, .. } in &reasons {
         match code {
             Code::UnknownSidecar if !settings.deny_unknown => warnings.push(sentence.clone()),
-            Code::UnknownSidecar | Code::BrokenDefinition | Code::Clash => {
-                refusals.push(&**sentence);
-            }
+            code if code.is_trouble() => refusals.push(&**sentence),
             _ => {}
         }
     }

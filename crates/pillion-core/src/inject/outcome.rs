@@ -110,6 +110,11 @@ impl Code {
         }
     }
 
+    /// Whether a requested sidecar cannot be had.
+    pub(super) fn is_trouble(self) -> bool {
+        matches!(self, Self::UnknownSidecar | Self::BrokenDefinition | Self::Clash)
+    }
+
     /// Whether the sidecar is part of the patch.
     pub fn applies(self) -> bool {
         matches!(self, Self::Injected | Self::Adopted)

@@ -18,6 +18,8 @@ pub(super) struct Request<'a> {
     pub(super) names: Vec<(&'a str, Option<Name>)>,
     /// The status goes under the prefix that the request used.
     pub(super) status_key: &'a str,
+    /// The annotation that asks, if it is the namespace's and the only one to ask.
+    pub(super) namespace_key: Option<&'a str>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -45,8 +47,12 @@ pub(super) fn read<'a>(
         let written = written.map(str::trim).filter(|name| !name.is_empty() && !declines(name));
         names = distinct(written)?;
     }
+    let by_namespace = !by_pod && target.also_requested.is_empty();
+    let namespace_key = asked.first().filter(|_| by_namespace).map(|(keys, _)| &*keys.request);
     match facts.namespace {
-        _ if !names.is_empty() => Ok(Request { names, status_key, warnings: overruled(&asked) }),
+        _ if !names.is_empty() => {
+            Ok(Request { names, status_key, namespace_key, warnings: overruled(&asked) })
+        }
         _ if declines(text) => {
             let asker = if by_pod { "the pod" } else { "the pod's namespace" };
             Err(Outcome::skipped(Code::OptedOut, format!("{asker} requests {OPT_OUT}")))

@@ -56,7 +56,7 @@ fn visit(node: &Node, shape: &Shape, path: Path<'_>, report: &mut Report) -> Nod
 }
 
 fn scalar(shape: &Shape, kind: &Kind) -> Option<Kind> {
-    let integer = || kind.to_text()?.parse::<i64>().ok().or_else(|| whole_float(kind));
+    let integer = || kind.to_text()?.parse::<i64>().ok();
     match (shape, kind) {
         (Shape::Int32 | Shape::IntOrString, Kind::Number(_)) => {
             Some(Kind::Number(i32::try_from(integer()?).ok()?.into()))
@@ -72,16 +72,11 @@ fn scalar(shape: &Shape, kind: &Kind) -> Option<Kind> {
     }
 }
 
-/// JSON's `80.0`, as some generators write it.
-fn whole_float(kind: &Kind) -> Option<i64> {
-    kind.to_text()?.strip_suffix(".0")?.parse().ok()
-}
-
 fn object(node: &Node, properties: &[Property], path: Path<'_>, report: &mut Report) -> Kind {
     let mut fields = Fields::new();
     for (key, field) in node.fields() {
         let Some(property) = properties.iter().find(|it| it.name.eq_ignore_ascii_case(key)) else {
-            report.warn(field.key_position, unknown_field(key, properties, path));
+            warn_of_unknown(key, field, properties, path, report);
             fields.insert(key.into(), field.clone());
             continue;
         };
@@ -105,14 +100,32 @@ fn object(node: &Node, properties: &[Property], path: Path<'_>, report: &mut Rep
     Kind::Map(Rc::new(fields))
 }
 
-fn unknown_field(key: &str, properties: &[Property], path: Path<'_>) -> String {
+fn warn_of_unknown(
+    key: &str,
+    field: &Field,
+    properties: &[Property],
+    path: Path<'_>,
+    report: &mut Report,
+) {
     let near = properties.iter().filter_map(|it| Some((slip_distance(key, &it.name)?, &it.name)));
-    let key = Quoted(key);
+    let (key, at) = (Quoted(key), field.key_position);
     match (near.min(), path) {
-        (Some((_, name)), Path::Root) => format!("unknown field {key}; did you mean {name:?}?"),
-        (Some((_, name)), _) => format!("unknown field {key} in {path}; did you mean {name:?}?"),
-        (None, Path::Root) => format!("unknown field {key} has no effect"),
-        (None, _) => format!("unknown field {key} in {path} is passed on to the pod as it is"),
+        (Some((_, name)), Path::Root) => {
+            report.doubt(at, format!("unknown field {key}; did you mean {name:?}?"));
+        }
+        (None, Path::Root) => report.doubt(at, format!("unknown field {key} has no effect")),
+        // `{value: a,b}` has a key `b`, which is part of a value and so must not be shown.
+        _ if field.value.is_null() && matches!(path, Path::Index(Path::Key(_, "env"), _)) => {
+            report.doubt(
+                at,
+                format!("{path} has a field with no value; quote a value that holds a comma"),
+            );
+        }
+        (Some((_, name)), _) => {
+            report.doubt(at, format!("unknown field {key} in {path}; did you mean {name:?}?"));
+        }
+        (None, _) => report
+            .warn(at, format!("unknown field {key} in {path} is passed on to the pod as it is")),
     }
 }
 

@@ -47,6 +47,18 @@ fn a_request_for_a_broken_definition_is_refused_and_others_are_served() {
 }
 
 #[test]
+fn a_broken_document_or_key_leaves_the_others_of_its_file_alone() {
+    let documents =
+        format!("{}\n--- # b\nname: b\nenv: [\n---\nenv: 1\nname: c\n---{LOGGER}", definition("a"));
+    let manifest = "kind: ConfigMap\ndata: {count: 3, key: '{name: d, hostPID: true}'}";
+    let catalog = Catalog::new(&files(&[("all.yaml", &*documents), ("map.yaml", manifest)]));
+    assert_eq!(admit(&pod("a,d,logger"), &catalog).codes(), ["injected"; 3]);
+    assert!(admit(&pod("b"), &catalog).refusal().contains("all.yaml:5:6: "));
+    assert!(admit(&pod("c"), &catalog).refusal().contains("all.yaml:7:6: env must be a list"));
+    assert!(admit(&pod("vault"), &catalog).outcome.warnings[0].contains("among the broken"));
+}
+
+#[test]
 fn the_last_good_version_serves_until_the_text_is_mended_or_deleted() {
     let mut catalog = Catalog::new(&files(&[("x.yaml", definition("good"))]));
     for broken in ["name: a\nenv: 1", "[", ""] {
@@ -68,6 +80,9 @@ fn a_broken_override_keeps_what_was_serving() {
     let with = |text: &str| [&folder, &config_map("ops/x", &[("a", text)])].into_iter().collect();
     let never_good = Catalog::new(&with("name: a\nenv: 1"));
     assert_eq!(image(&never_good), "file");
+    assert!(
+        admit(&pod("a"), &never_good).outcome.warnings[0].contains("is broken: ConfigMap ops/x")
+    );
     let once_good = never_good.updated(&with(&definition("cluster")));
     assert_eq!(image(&once_good.updated(&with("["))), "cluster");
 }

@@ -63,6 +63,28 @@ fn a_misspelt_field_is_named_and_a_newer_one_passes_through() {
 }
 
 #[test]
+fn a_likely_mistake_reaches_the_pods_author_and_a_newer_field_does_not() {
+    for (text, expected) in [
+        (
+            "container: []",
+            Some(r#"a.yaml:2:1: unknown field "container"; did you mean "containers"?"#),
+        ),
+        ("inherits: x/parent", Some(r#"x/parent:1:1: unknown field "spec" has no effect"#)),
+        ("env: []", Some("a.yaml:1:1: the definition adds nothing to a pod")),
+        (
+            "env: [{name: A, value: a,secret}]",
+            Some("a.yaml:2:26: env[0] has a field with no value; quote a value that holds a comma"),
+        ),
+        ("volumes: [{name: a, quantum: {}}]", None),
+    ] {
+        let all = [("a.yaml", &*format!("name: a\n{text}")), ("x/parent", "spec: {}")];
+        let warnings = admit(&pod("a"), &Catalog::new(&files(&all))).outcome.warnings;
+        let expected = expected.map(|doubt| format!("sidecar a:latest may be incomplete: {doubt}"));
+        assert_eq!(warnings, expected.as_slice());
+    }
+}
+
+#[test]
 fn a_value_that_loses_its_spelling_is_pointed_out_but_not_quoted() {
     assert_eq!(
         problems("name: a\nenv: [{name: PIN, value: 0123}]"),

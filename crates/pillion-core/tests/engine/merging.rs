@@ -113,10 +113,22 @@ fn doubtful_volumes_are_warned_of() {
     assert_eq!(
         admit(&pod("logger,other"), &catalog(&[LOGGER, other])).outcome.warnings,
         [
-            r#"sidecars logger:latest and other:latest define volume "logs" differently; they share the first"#,
+            r#"sidecar other:latest gets the volume "logs" of sidecar logger:latest, which differs from its own"#,
             r#"sidecar other:latest mounts volume "data", which neither it nor the pod defines"#,
         ]
     );
+}
+
+#[test]
+fn the_pods_volume_wins_with_a_warning_if_it_is_another() {
+    let catalog = catalog(&[LOGGER]);
+    for (kind, warnings) in [("emptyDir", 0), ("secret", 1)] {
+        let mut pod = pod("logger");
+        pod["spec"]["volumes"] = json!([{"name": "logs", kind: {}}]);
+        let admitted = admit(&pod, &catalog);
+        assert_eq!(admitted.pod["spec"]["volumes"], pod["spec"]["volumes"]);
+        assert_eq!(admitted.outcome.warnings.len(), warnings);
+    }
 }
 
 #[test]

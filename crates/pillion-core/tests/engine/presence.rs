@@ -37,11 +37,25 @@ fn a_sidecar_requested_later_is_added_and_the_record_keeps_what_it_had() {
 
 #[test]
 fn annotations_copied_from_an_injected_pod_do_not_keep_the_sidecar_out() {
-    let catalog = catalog(&[LOGGER]);
-    let injected = admit(&pod("logger"), &catalog).pod;
-    let mut copy = pod("logger");
-    copy["metadata"] = injected["metadata"].clone();
-    assert_eq!(admit(&copy, &catalog).pod, injected);
+    for part in [
+        "containers: [{name: a, image: a}]",
+        "env: [{name: A}]",
+        "volumeMounts: [{name: a, mountPath: /a}]",
+        "volumes: [{name: a}]",
+        "imagePullSecrets: [{name: a}]",
+        "hostAliases: [{ip: 192.0.2.1}]",
+        "labels: {a: a}",
+        "serviceAccountName: a",
+        "hostNetwork: true",
+        "hostPID: true",
+    ] {
+        let catalog = catalog(&[&format!("name: a\n{part}")]);
+        let injected = admit(&pod("a"), &catalog).pod;
+        assert_eq!(admit(&injected, &catalog).codes(), ["already_injected"], "{part}");
+        let mut copy = pod("a");
+        copy["metadata"]["annotations"] = injected["metadata"]["annotations"].clone();
+        assert_eq!(admit(&copy, &catalog).pod, injected, "{part}");
+    }
 }
 
 #[test]

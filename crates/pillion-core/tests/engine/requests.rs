@@ -35,6 +35,8 @@ fn a_namespace_gives_a_default_that_a_pod_may_replace_or_decline() {
     assert_eq!(keys(&by_default.pod), ["injector.tumblr.com/status", "pillion.dev/sidecars"]);
     assert_eq!(admit(&pod(" ")).names("/spec/containers"), ["app", "logger"]);
     assert_eq!(admit(&pod("proxy:v1")).names("/spec/containers"), ["app", "proxy"]);
+    let clash = admit(&json!({"spec": {"containers": [{"name": "logger"}]}}));
+    assert!(clash.refusal().ends_with("injector.tumblr.com/request: none on the pod declines)"));
     let declined = admit(&pod("None"));
     assert_eq!((declined.codes(), &declined.outcome.patch), (vec!["opted_out"], &None));
 }

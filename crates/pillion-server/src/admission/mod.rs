@@ -67,6 +67,13 @@ impl Admission {
             namespace = briefly(namespaces.read_live(target.namespace)).await;
             outcome = self.inject(target, &store.catalog(), &namespace);
         }
+        if namespaces.as_ref().is_some_and(|it| it.status.is_pending())
+            && outcome.has(Code::NotRequested)
+        {
+            let warning =
+                "Pillion cannot read namespaces yet, so it applied no namespace's default";
+            outcome.warnings.push(warning.to_owned());
+        }
         let lacks_definition =
             outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition);
         match config_maps.as_ref().filter(|_| lacks_definition) {

@@ -8,6 +8,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
+use pillion_core::text::Quoted;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -40,7 +41,7 @@ pub(crate) struct Routes {
     /// Where large reviews are answered.
     pub(crate) background: Handle,
     pub(crate) client_timeout: Duration,
-    pub(crate) draining: CancellationToken,
+    pub(crate) stopping: CancellationToken,
 }
 
 /// A content type and a body.
@@ -57,7 +58,17 @@ impl Routes {
             (Port::Lifecycle, "/metrics") => ("metrics", Route::Metrics),
             (_, "/health") => ("health", Route::Health),
             (_, "/readyz") => ("readyz", Route::Ready),
-            _ => return respond(StatusCode::NOT_FOUND, (TEXT, "no such path\n".into())),
+            (_, path) => {
+                // Most likely a webhook that is registered with the wrong path.
+                if request.method() == Method::POST {
+                    warn!(
+                        status = 404_u16,
+                        error = format!("no such path: {}", Quoted(path)),
+                        "rejected a request"
+                    );
+                }
+                return respond(StatusCode::NOT_FOUND, (TEXT, "no such path\n".into()));
+            }
         };
         let in_flight = self.admission.metrics.begin_request(handler, request.method());
         let allowed = if matches!(route, Route::Mutate) { "POST" } else { "GET, HEAD" };
@@ -107,7 +118,7 @@ impl Routes {
         let pending = self.admission.sources.statuses().filter(|status| status.is_pending());
         let pending: Vec<_> = pending.map(|status| status.name).collect();
         let cause = match pending.as_slice() {
-            _ if self.draining.is_cancelled() => "shutting down".to_owned(),
+            _ if self.stopping.is_cancelled() => "shutting down".to_owned(),
             [] => return Ok((TEXT, "ok\n".into())),
             sources => format!("not loaded yet: {}", sources.join(", ")),
         };

@@ -21,7 +21,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Flags {
-    /// Files and folders of definitions; of two with one name, the later wins
+    /// Files and folders of definitions
     #[arg(short, long, value_name = "PATH", num_args = 1.., required = true)]
     sidecars: Vec<PathBuf>,
 

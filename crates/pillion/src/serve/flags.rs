@@ -63,6 +63,10 @@ struct Listening {
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u64).range(1..=60))]
     client_timeout: u64,
+
+    /// How long to go on accepting after SIGTERM [default: 5 in a pod, else 0]
+    #[arg(long, value_name = "SECONDS")]
+    shutdown_delay: Option<u16>,
 }
 
 #[derive(Args)]
@@ -131,6 +135,10 @@ impl Flags {
         options.webhook_port = listening.tls_port;
         options.lifecycle_port = listening.lifecycle_port;
         options.client_timeout = Duration::from_secs(listening.client_timeout);
+        // The API server goes on calling a pod until it hears that the pod is terminating.
+        let usual_delay = if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() { 5 } else { 0 };
+        let delay = listening.shutdown_delay.unwrap_or(usual_delay);
+        options.shutdown_delay = Duration::from_secs(delay.into());
         options.certificate = match (path(listening.tls_cert_file), path(listening.tls_key_file)) {
             (Some(certificate), Some(key)) => Some(CertificateFiles { certificate, key }),
             (Some(_), None) => {

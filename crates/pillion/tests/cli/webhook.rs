@@ -176,6 +176,14 @@ fn sigterm_lets_a_request_that_has_begun_finish() {
 }
 
 #[test]
+fn during_the_shutdown_delay_it_is_unready_but_serves() {
+    let mut server = serve(&["--shutdown-delay=600"]);
+    server.process.signal(Signal::TERM).unwrap();
+    wait_until("unreadiness", || Ok(server.lifecycle.get("/readyz")?.status == 503)).unwrap();
+    assert!(served_image(&server, "logger").is_some());
+}
+
+#[test]
 fn a_second_signal_does_not_wait() {
     let (mut server, _stream) = draining("never sent");
     server.process.signal(Signal::INT).unwrap();

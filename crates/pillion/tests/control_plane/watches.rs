@@ -113,6 +113,7 @@ fn serving_goes_on_while_the_api_server_is_down_and_catches_up_afterwards() {
     assert_eq!(newcomer.lifecycle.get("/readyz").unwrap().status, 503);
     assert_eq!(post(&newcomer, &review(&pod("a"))).status, 503);
     assert!(served_image(&newcomer, "logger").is_some());
+    assert_holds(&post(&newcomer, &review(&pod(""))).body, "cannot read namespaces yet");
 
     cluster.start_api_server().unwrap();
     define(&cluster, "a", "after");

@@ -15,7 +15,13 @@ use crate::text::Quoted;
 
 /// The texts that have been inherited from, each read once: its layer, or what is wrong with it.
 #[derive(Default)]
-pub(in crate::formats) struct Parents(HashMap<String, Result<Node, String>>);
+pub(in crate::formats) struct Parents(HashMap<String, Result<Parent, String>>);
+
+#[derive(Clone)]
+struct Parent {
+    layer: Node,
+    doubt: Option<Diagnostic>,
+}
 
 impl Parents {
     /// Merges `layer`, the text at `path`, onto its ancestors.
@@ -67,13 +73,15 @@ impl Parents {
             }
             let parent = self.0.entry(path.clone()).or_insert_with(|| read(&path, shelf, report));
             let unusable = |cause| format!("cannot inherit from {}: {cause}", Quoted(&path));
-            layers.push(parent.clone().map_err(unusable)?);
+            let Parent { layer, doubt } = parent.clone().map_err(unusable)?;
+            report.doubt = report.doubt.take().or(doubt);
+            layers.push(layer);
         }
         Ok(layers)
     }
 }
 
-fn read(path: &str, shelf: &mut dyn Shelf, child_report: &mut Report) -> Result<Node, String> {
+fn read(path: &str, shelf: &mut dyn Shelf, child_report: &mut Report) -> Result<Parent, String> {
     let mut report = Report::new(shelf.origin(path));
     let layer = match document::read(&shelf.read(path)?, &mut report).as_deref() {
         Ok([only]) => Ok(read_layer(&only.root, &mut report)),
@@ -82,7 +90,7 @@ fn read(path: &str, shelf: &mut dyn Shelf, child_report: &mut Report) -> Result<
     };
     let layer = report.first_error().map_or(layer, |error| Err(error.to_string()));
     child_report.diagnostics.append(&mut report.diagnostics);
-    layer
+    Ok(Parent { layer: layer?, doubt: report.doubt })
 }
 
 /// Resolves `reference` against the text at `from`. `None` if it leaves the shelf.

@@ -14,7 +14,7 @@ use crate::document::{Kind, Node};
 use crate::inject::OPT_OUT;
 use crate::name::Name;
 use crate::schema::{Shape, conform};
-use crate::sidecar::Sidecar;
+use crate::sidecar::{Sidecar, Spec};
 
 static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
     let containers = Shape::list_of::<core::Container>();
@@ -55,7 +55,12 @@ pub(super) fn compile(
         (name, None) => name.map_err(|error| (None, error))?,
     };
     match parents.resolve(&layer, path, shelf, report) {
-        Ok(spec) => Ok(Sidecar::new(name, spec)),
+        Ok(spec) => {
+            if spec == Spec::default() && report.doubt.is_none() {
+                report.doubt(layer.position, "the definition adds nothing to a pod");
+            }
+            Ok(Sidecar::new(name, spec))
+        }
         Err(error) => Err((Some(name), error)),
     }
 }
