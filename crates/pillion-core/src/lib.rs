@@ -13,6 +13,7 @@ pub mod inject;
 pub mod manifest;
 pub mod name;
 pub mod pod;
+pub mod selector;
 pub mod sidecar;
 pub mod syntax;
 pub mod text;

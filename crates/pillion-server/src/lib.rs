@@ -1,23 +1,27 @@
-//! Pillion's admission webhook, and the sources that feed its catalog.
+//! Pillion's admission webhook, the sources that feed its catalog, and its certificates.
 //!
 //! ```text
 //! folder, ConfigMaps, Namespaces ─► sources ─► admission ◄─ http ◄─ the API server
 //! ```
 
 mod admission;
+mod certificates;
 mod cluster;
+mod election;
 mod http;
 mod metrics;
 mod options;
 mod serve;
+mod shutdown;
 mod sources;
 mod tls;
+mod watch;
 
+pub use certificates::files::CertificateError;
 pub use cluster::ClusterError;
-pub use options::{CertificateFiles, ClusterOptions, Options, Switch};
+pub use options::{CertificateFiles, ClusterOptions, ManagedCertificate, Options, Switch};
 pub use serve::{Error, serve};
 pub use sources::folder::{manifest_files, read_definitions};
-pub use tls::CertificateError;
 
 /// An error with its causes, on one line.
 fn causes(error: &(dyn std::error::Error + 'static)) -> String {

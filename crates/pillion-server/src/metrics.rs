@@ -11,8 +11,8 @@ use pillion_core::inject::{Code, Outcome};
 use pillion_core::name::Name;
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Registry, TextEncoder,
-    histogram_opts, opts,
+    Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry,
+    TextEncoder, histogram_opts, opts,
 };
 
 pub(crate) struct Metrics {
@@ -24,6 +24,9 @@ pub(crate) struct Metrics {
     response_sizes: Histogram,
     definitions: IntGaugeVec,
     sources_up: IntGaugeVec,
+    certificate_expiry: IntGaugeVec,
+    ca_bundle_writes: IntCounter,
+    pub(crate) leader: IntGauge,
 }
 
 impl Metrics {
@@ -44,6 +47,10 @@ impl Metrics {
         );
         let definitions = opts!("pillion_definitions", "Sidecars serving, and definitions broken.");
         let sources_up = opts!("pillion_source_up", "Whether a source is being followed.");
+        let expiry =
+            opts!("pillion_certificate_expiry_timestamp_seconds", "When a certificate expires.");
+        let bundle_writes = opts!("pillion_ca_bundle_writes_total", "Times caBundle was written.");
+        let leader = opts!("pillion_leader", "Whether this replica is the leader.");
         let injection_labels = ["status", "reason", "requested"];
         Ok(Self {
             injections: add(&registry, IntCounterVec::new(injections, &injection_labels)?)?,
@@ -53,6 +60,9 @@ impl Metrics {
             response_sizes: add(&registry, Histogram::with_opts(sizes)?)?,
             definitions: add(&registry, IntGaugeVec::new(definitions, &["state"])?)?,
             sources_up: add(&registry, IntGaugeVec::new(sources_up, &["source"])?)?,
+            certificate_expiry: add(&registry, IntGaugeVec::new(expiry, &["certificate"])?)?,
+            ca_bundle_writes: add(&registry, IntCounter::with_opts(bundle_writes)?)?,
+            leader: add(&registry, IntGauge::with_opts(leader)?)?,
             registry,
         })
     }
@@ -89,6 +99,14 @@ impl Metrics {
 
     pub(crate) fn source_up(&self, source: &'static str) -> IntGauge {
         self.sources_up.with_label_values(&[source])
+    }
+
+    pub(crate) fn certificate_expiry(&self, certificate: &'static str) -> IntGauge {
+        self.certificate_expiry.with_label_values(&[certificate])
+    }
+
+    pub(crate) fn count_ca_bundle_write(&self) {
+        self.ca_bundle_writes.inc();
     }
 
     pub(crate) fn begin_request(&self, handler: &'static str, method: &Method) -> InFlight<'_> {

@@ -18,9 +18,13 @@ pub struct Options {
     pub lifecycle_port: u16,
     /// `None` serves the webhook over plain HTTP.
     pub certificate: Option<CertificateFiles>,
+    /// Has Pillion make its own certificate. `certificate` is then not used.
+    pub managed_certificate: Option<ManagedCertificate>,
+    /// The Lease on which replicas elect a leader. With `None`, this one leads.
+    pub leader_lease: Option<String>,
     /// How long a client may take to begin its first request, and then to send any request's body.
     pub client_timeout: Duration,
-    /// How long it goes on accepting after SIGTERM, while its address is taken out of service.
+    /// After SIGTERM it goes on accepting until no review has come for this long.
     pub shutdown_delay: Duration,
     /// The folder of definitions.
     pub config_directory: PathBuf,
@@ -46,6 +50,8 @@ impl Default for Options {
             webhook_port: 0,
             lifecycle_port: 0,
             certificate: None,
+            managed_certificate: None,
+            leader_lease: None,
             client_timeout: Duration::from_secs(10),
             shutdown_delay: Duration::ZERO,
             config_directory: PathBuf::from("conf"),
@@ -66,6 +72,30 @@ pub struct CertificateFiles {
     pub certificate: PathBuf,
     /// Its private key.
     pub key: PathBuf,
+}
+
+/// A CA that the replicas share, and the certificate that each one issues itself from it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ManagedCertificate {
+    /// The Secret that holds the CA, in the namespace of the pod or the kubeconfig context.
+    pub secret: String,
+    /// The MutatingWebhookConfiguration whose `caBundle` is kept right.
+    pub webhook_configuration: String,
+    /// The DNS names or addresses by which the API server calls.
+    pub names: Vec<String>,
+    /// How long each new CA is valid.
+    pub ca_lifetime: Duration,
+    /// How long each serving certificate is valid.
+    pub leaf_lifetime: Duration,
+}
+
+impl ManagedCertificate {
+    /// With a CA that lasts a year, and serving certificates that last a day.
+    pub fn new(secret: String, webhook_configuration: String, names: Vec<String>) -> Self {
+        let day = Duration::from_hours(24);
+        Self { secret, webhook_configuration, names, ca_lifetime: day * 365, leaf_lifetime: day }
+    }
 }
 
 /// How to reach the cluster. With nothing set, `KUBECONFIG` is tried, then the pod's own account.

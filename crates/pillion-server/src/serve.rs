@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::admission::Admission;
+use crate::certificates::{files, managed};
+use crate::election::Leadership;
 use crate::http::{Listener, Port, Routes};
 use crate::metrics::Metrics;
+use crate::shutdown::{Signals, Termination};
 use crate::sources::Sources;
-use crate::tls::Tls;
-use crate::{CertificateError, ClusterError, Options, cluster};
+use crate::{CertificateError, ClusterError, Options, causes, cluster};
 
 /// With the usual delay before it, within the 30 s that Kubernetes gives a pod by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -35,6 +36,12 @@ pub enum Error {
     /// A feature that is switched on needs a cluster.
     #[error("--watch-{0} is on, but no cluster is configured; set --kubeconfig")]
     NoCluster(&'static str),
+    /// A flag needs a cluster.
+    #[error("{0} needs a cluster, but none is configured; set --kubeconfig")]
+    NeedsCluster(&'static str),
+    /// No certificate can be made for the names given.
+    #[error("cannot make a certificate for --tls-names: {0}")]
+    IssueCertificate(String),
     /// There is nowhere to read definitions from.
     #[error("cannot list --config-directory {}, and no ConfigMaps are watched", path.display())]
     NoSource {
@@ -85,13 +92,15 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
     // Unless a step names the foreground, what it starts runs in the background.
     let _in_background = background.enter();
     let signals = Signals::new().map_err(Error::HandleSignals)?;
-    let [stopping, draining, stopped] = std::array::from_fn(|_| CancellationToken::new());
+    let [draining, stopped] = std::array::from_fn(|_| CancellationToken::new());
     let _stop_on_return = stopped.drop_guard_ref();
 
     let metrics = Metrics::new().map_err(|error| Error::RegisterMetrics(error.to_string()))?;
     let metrics = Arc::new(metrics);
-    let tls =
-        options.certificate.clone().map(|files| Tls::follow(files, stopped.clone())).transpose()?;
+    let from_files = (options.certificate.clone())
+        .filter(|_| options.managed_certificate.is_none())
+        .map(|it| files::follow(it, metrics.certificate_expiry("leaf"), stopped.clone()))
+        .transpose()?;
     let client = background.block_on(cluster::client(&options.cluster))?;
     let sources = Sources::start(&options, client.as_ref(), &metrics, &stopped)?;
     let bind = |runtime: &Runtime, flag, port| {
@@ -100,6 +109,28 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
     };
     let webhook = bind(foreground, "--tls-port", options.webhook_port)?;
     let lifecycle = bind(background, "--lifecycle-port", options.lifecycle_port)?;
+
+    // Only a server that has its ports writes to the cluster.
+    let termination = Arc::new(Termination::default());
+    let cluster = |flag| client.as_ref().ok_or(Error::NeedsCluster(flag));
+    let (leadership, election) = match options.leader_lease {
+        Some(lease) => {
+            let (gauge, resign) = (metrics.leader.clone(), termination.begun.clone());
+            let (leadership, task) =
+                Leadership::contest(cluster("--leader-lease")?, lease, gauge, resign);
+            (leadership, Some(task))
+        }
+        None => (Leadership::uncontested(&metrics.leader), None),
+    };
+    let (tls, distrust) = match options.managed_certificate {
+        Some(managed) => {
+            let client = cluster("--ca-secret")?;
+            let (tls, distrust) = managed::start(managed, client, leadership, &metrics, &stopped)
+                .map_err(|error| Error::IssueCertificate(causes(&error)))?;
+            (Some(tls), Some(distrust))
+        }
+        None => (from_files, None),
+    };
     info!(
         version = env!("CARGO_PKG_VERSION"),
         webhook = %webhook.address,
@@ -112,17 +143,21 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
         admission: Arc::new(Admission { sources, settings: options.settings, metrics }),
         background: background.handle().clone(),
         client_timeout: options.client_timeout,
-        stopping: stopping.clone(),
+        termination: Arc::clone(&termination),
+        distrust,
     });
     // Probes and metrics stay up while the webhook drains.
     background.spawn(lifecycle.serve(Port::Lifecycle, None, Arc::clone(&routes), stopped.clone()));
     let drained = foreground.spawn(webhook.serve(Port::Webhook, tls, routes, draining.clone()));
     let drain = async {
-        stopping.cancel();
-        sleep(options.shutdown_delay).await;
+        termination.outlast_callers(options.shutdown_delay).await;
         draining.cancel();
         info!("draining");
-        timeout(DRAIN_TIMEOUT, drained).await.is_ok()
+        let is_drained = timeout(DRAIN_TIMEOUT, drained).await.is_ok();
+        if let Some(election) = election {
+            drop(election.await);
+        }
+        is_drained
     };
     foreground.block_on(stop_on_signal(signals, drain));
     Ok(())
@@ -133,24 +168,5 @@ async fn stop_on_signal(mut signals: Signals, drain: impl Future<Output = bool>)
     tokio::select! {
         drained = drain => if drained { info!("stopped") } else { warn!("stopped with requests unanswered") },
         () = signals.next() => warn!("stopped by a second signal, with requests unanswered"),
-    }
-}
-
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    fn new() -> io::Result<Self> {
-        let terminate = signal(SignalKind::terminate())?;
-        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
-    }
-
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! What the cluster is known to hold.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use super::Keys;
@@ -46,6 +47,7 @@ impl<'a> Facts<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Namespace {
     requests: Vec<(String, String)>,
+    labels: BTreeMap<String, String>,
 }
 
 impl Namespace {
@@ -53,7 +55,17 @@ impl Namespace {
     pub fn new<'a>(keys: &Keys, annotation: impl Fn(&str) -> Option<&'a str>) -> Self {
         let requests =
             keys.requests().filter_map(|key| Some((key.into(), annotation(key)?.into())));
-        Self { requests: requests.collect() }
+        Self { requests: requests.collect(), labels: BTreeMap::new() }
+    }
+
+    /// Adds its labels.
+    #[must_use]
+    pub fn with_labels(self, labels: BTreeMap<String, String>) -> Self {
+        Self { labels, ..self }
+    }
+
+    pub(super) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {

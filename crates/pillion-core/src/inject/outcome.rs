@@ -86,6 +86,8 @@ pub enum Code {
     UnreadablePod,
     /// The sidecar would apply, but the pod is refused because of another.
     PodRefused,
+    /// The pod asks for a sidecar in a namespace that this installation does not serve.
+    UnselectedNamespace,
 }
 
 impl Code {
@@ -107,6 +109,7 @@ impl Code {
             Self::TooManySidecars => "too_many_sidecars",
             Self::UnreadablePod => "unreadable_pod",
             Self::PodRefused => "pod_refused",
+            Self::UnselectedNamespace => "unselected_namespace",
         }
     }
 

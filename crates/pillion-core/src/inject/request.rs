@@ -50,6 +50,14 @@ pub(super) fn read<'a>(
     let by_namespace = !by_pod && target.also_requested.is_empty();
     let namespace_key = asked.first().filter(|_| by_namespace).map(|(keys, _)| &*keys.request);
     match facts.namespace {
+        Fact::Present(namespace)
+            if !names.is_empty()
+                && !settings.namespace_selector.matches(|key| namespace.label(key)) =>
+        {
+            let sentence =
+                format!("--namespace-selector leaves out namespace {}", Quoted(target.namespace));
+            Err(Outcome::skipped(Code::UnselectedNamespace, sentence))
+        }
         _ if !names.is_empty() => {
             Ok(Request { names, status_key, namespace_key, warnings: overruled(&asked) })
         }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::selector::Selector;
 use crate::syntax::ANNOTATION_PREFIX;
 
 /// The prefixes that are read when none is configured.
@@ -17,6 +18,8 @@ pub struct Settings {
     pub keys: Keys,
     /// Namespaces whose pods are left alone.
     pub excluded_namespaces: Vec<String>,
+    /// The namespaces whose pods get sidecars. One that is unknown counts as selected.
+    pub namespace_selector: Selector,
     /// Whether a request for a sidecar that is not defined refuses the pod, or only warns.
     pub deny_unknown: bool,
     /// Whether warnings are also written on the pod, for creators who never see them.
@@ -28,6 +31,7 @@ impl Default for Settings {
         Self {
             keys: Keys::new("pillion.dev", DEFAULT_PREFIXES.split(',')),
             excluded_namespaces: DEFAULT_EXCLUDED_NAMESPACES.map(str::to_owned).into(),
+            namespace_selector: Selector::default(),
             deny_unknown: false,
             annotate_warnings: true,
         }

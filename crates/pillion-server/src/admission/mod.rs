@@ -60,12 +60,22 @@ impl Admission {
             namespaces.as_ref().map_or(Fact::Unknown, |it| it.get(target.namespace));
         let mut outcome = self.inject(target, &store.catalog(), &namespace);
 
-        // A namespace or a definition may have been created just before the pod that needs it.
-        if let (Some(namespaces), Fact::Absent) = (namespaces, &namespace)
-            && outcome.has(Code::NotRequested)
-        {
-            namespace = briefly(namespaces.read_live(target.namespace)).await;
+        // A namespace or a definition may have been written just before the pod that needs it.
+        let is_confined = !self.settings.namespace_selector.is_empty();
+        let may_be_stale = match namespace {
+            Fact::Absent => is_confined || outcome.has(Code::NotRequested),
+            _ => outcome.has(Code::UnselectedNamespace),
+        };
+        if let Some(namespaces) = namespaces.as_ref().filter(|_| may_be_stale) {
+            namespace = match briefly(namespaces.read_live(target.namespace)).await {
+                Fact::Unknown => namespace,
+                live => live,
+            };
             outcome = self.inject(target, &store.catalog(), &namespace);
+        }
+        if is_confined && !matches!(namespace, Fact::Present(_)) {
+            let cause = "Pillion cannot find the pod's namespace, to apply --namespace-selector";
+            return Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause));
         }
         if namespaces.as_ref().is_some_and(|it| it.status.is_pending())
             && outcome.has(Code::NotRequested)

@@ -10,9 +10,13 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tracing::warn;
 
-use crate::sources::WATCH_DURATION;
+use crate::watch::WATCH_DURATION;
 use crate::{ClusterOptions, causes};
 
+/// The label on what Pillion creates in a cluster.
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// That label's value, and Pillion's name in `managedFields`.
+pub(crate) const MANAGER: &str = "pillion";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a cluster that is configured cannot be used.
@@ -66,6 +70,14 @@ pub(crate) async fn client(options: &ClusterOptions) -> Result<Option<Client>, C
         None => Client::try_from(config).map_err(Into::into),
     };
     client.map(Some).map_err(|error| ClusterError::BuildClient(causes(&*error)))
+}
+
+/// A failed request, on one line.
+pub(crate) fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => format!("{}: {}", status.code, status.message),
+        _ => causes(error),
+    }
 }
 
 fn parse_server(text: &str) -> Result<hyper::Uri, ClusterError> {

@@ -6,16 +6,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderMap, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use pillion_core::text::Quoted;
 use tokio::runtime::Handle;
 use tokio::task::yield_now;
-use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::{Rejection, body};
 use crate::admission::Admission;
+use crate::certificates::managed::Distrust;
+use crate::shutdown::Termination;
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -42,7 +43,8 @@ pub(crate) struct Routes {
     /// Where large reviews are answered.
     pub(crate) background: Handle,
     pub(crate) client_timeout: Duration,
-    pub(crate) stopping: CancellationToken,
+    pub(crate) termination: Arc<Termination>,
+    pub(crate) distrust: Option<Distrust>,
 }
 
 /// A content type and a body.
@@ -72,6 +74,7 @@ impl Routes {
             }
         };
         let in_flight = self.admission.metrics.begin_request(handler, request.method());
+        let is_http1 = request.version() < Version::HTTP_2;
         let allowed = if matches!(route, Route::Mutate) { "POST" } else { "GET, HEAD" };
         let result = match (route, request.method()) {
             (Route::Mutate, &Method::POST) => self.mutate(request).await,
@@ -88,6 +91,11 @@ impl Routes {
         let mut response = respond(status, content);
         if status == StatusCode::METHOD_NOT_ALLOWED {
             response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+        }
+        // The API server would go on reusing this connection after the endpoints have moved, and
+        // a review that it sent just as we closed would fail.
+        if matches!(route, Route::Mutate) && self.termination.note_review() && is_http1 {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
@@ -125,10 +133,12 @@ impl Routes {
     fn readiness(&self) -> Result<Content, Rejection> {
         let pending = self.admission.sources.statuses().filter(|status| status.is_pending());
         let pending: Vec<_> = pending.map(|status| status.name).collect();
-        let cause = match pending.as_slice() {
-            _ if self.stopping.is_cancelled() => "shutting down".to_owned(),
-            [] => return Ok((TEXT, "ok\n".into())),
-            sources => format!("not loaded yet: {}", sources.join(", ")),
+        let distrust = self.distrust.as_ref().and_then(|it| it.borrow().clone());
+        let cause = match (pending.as_slice(), distrust) {
+            _ if self.termination.begun.is_cancelled() => "shutting down".to_owned(),
+            ([], None) => return Ok((TEXT, "ok\n".into())),
+            ([], Some(cause)) => format!("not trusted yet: {cause}"),
+            (sources, _) => format!("not loaded yet: {}", sources.join(", ")),
         };
         Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause))
     }

@@ -13,10 +13,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::status::Status;
 use super::store::{Source, Store};
-use super::watch::{Change, Watch};
 use crate::Options;
+use crate::watch::{Change, Status, Watch};
 
 /// However many pods ask for an unknown sidecar, the API server is asked this often at most.
 const LIVE_READ_SPACING: Duration = Duration::from_millis(100);
@@ -75,7 +74,7 @@ impl ConfigMaps {
             change.apply_to(&mut loaded);
             store.replace(Source::ConfigMaps, loaded.values().map(|it| &it.definitions).collect());
         };
-        Watch { api, selector, status, keep: load, apply }.run().await;
+        Watch { api, labels: selector, fields: "", status, keep: load, apply }.run().await;
     }
 
     /// A catalog of the ConfigMaps that exist now, if the store's lags. The caller bounds the wait.

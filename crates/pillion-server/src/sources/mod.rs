@@ -3,22 +3,19 @@
 mod config_maps;
 pub(crate) mod folder;
 mod namespaces;
-mod status;
 mod store;
-mod watch;
 
 use std::sync::Arc;
 
 use config_maps::ConfigMaps;
 use kube::Client;
 use namespaces::Namespaces;
-use status::Status;
 use store::Store;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
-pub(crate) use watch::WATCH_DURATION;
 
 use crate::metrics::Metrics;
+use crate::watch::Status;
 use crate::{Error, Options, Switch};
 
 pub(crate) struct Sources {
@@ -41,7 +38,13 @@ impl Sources {
             (_, Some(client)) => Ok(Some((client.clone(), Status::new(name, switch, metrics)))),
         };
         let config_maps = feature("configmaps", options.config_maps)?;
-        let namespaces = feature("namespaces", options.namespaces)?;
+        let namespaces = match options.namespaces {
+            switch if options.settings.namespace_selector.is_empty() => switch,
+            _ if client.is_none() => return Err(Error::NeedsCluster("--namespace-selector")),
+            // Without their labels, no pod could be placed inside the selector or outside it.
+            _ => Switch::On,
+        };
+        let namespaces = feature("namespaces", namespaces)?;
 
         let store = Arc::new(Store::new(Arc::clone(metrics)));
         let path = &options.config_directory;

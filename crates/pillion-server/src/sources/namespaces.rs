@@ -1,4 +1,4 @@
-//! Namespaces, for the sidecars that they request on behalf of their pods.
+//! Namespaces, for their labels and the sidecars that they request on behalf of their pods.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -9,9 +9,8 @@ use kube::{Api, Client, ResourceExt};
 use pillion_core::inject::{Fact, Keys, Namespace};
 use tokio_util::sync::CancellationToken;
 
-use super::status::Status;
-use super::watch::{Change, Watch};
 use crate::Options;
+use crate::watch::{Change, Status, Watch};
 
 type Metadata = PartialObjectMeta<core::Namespace>;
 
@@ -41,7 +40,9 @@ impl Namespaces {
         let apply = |change: Change<_>| {
             change.apply_to(&mut self.by_name.write().unwrap_or_else(PoisonError::into_inner));
         };
-        Watch { api: &self.api, selector: "", status: &self.status, keep, apply }.run().await;
+        Watch { api: &self.api, labels: "", fields: "", status: &self.status, keep, apply }
+            .run()
+            .await;
     }
 
     pub(crate) fn get(&self, name: &str) -> Fact<Arc<Namespace>> {
@@ -52,7 +53,7 @@ impl Namespaces {
         }
     }
 
-    /// Asks the API server, for a namespace that was created a moment before its first pod.
+    /// Asks the API server, for a namespace that was created or labelled a moment before its first pod.
     pub(crate) async fn read_live(&self, name: &str) -> Fact<Arc<Namespace>> {
         // The name comes from the request, and becomes part of a URL.
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
@@ -68,6 +69,6 @@ impl Namespaces {
 
     fn reduce(&self, metadata: &Metadata) -> Arc<Namespace> {
         let annotation = |key: &str| metadata.annotations().get(key).map(String::as_str);
-        Arc::new(Namespace::new(&self.keys, annotation))
+        Arc::new(Namespace::new(&self.keys, annotation).with_labels(metadata.labels().clone()))
     }
 }

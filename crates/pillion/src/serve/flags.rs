@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
+use pillion_core::selector::Selector;
 use pillion_core::syntax::{DNS_LABEL, LABEL_KEY, LABEL_VALUE};
 use pillion_server::{CertificateFiles, Options};
 
+use super::certificate_flags::{CertificateFlags, parse_object_name};
 use super::logging;
 use crate::injection_flags::InjectionFlags;
 
@@ -20,9 +22,19 @@ pub(crate) struct Flags {
     #[command(flatten)]
     listening: Listening,
     #[command(flatten)]
+    certificate: CertificateFlags,
+    #[command(flatten)]
     sources: Sources,
     #[command(flatten)]
     injection: InjectionFlags,
+
+    /// Serve only the namespaces with these labels, as `kubectl --selector` takes them
+    #[arg(long, value_name = "SELECTOR", help_heading = "Injection")]
+    namespace_selector: Option<Selector>,
+
+    /// Elect a leader among the replicas on this Lease, in the pod's namespace
+    #[arg(long, value_name = "NAME", value_parser = parse_object_name, help_heading = "Replicas")]
+    leader_lease: Option<String>,
 
     /// 0 logs only warnings and errors, 1 and 2 add each decision, 3 and up add retries
     #[arg(long = "v", value_name = "LEVEL", env = "LOG_LEVEL", default_value_t = 2)]
@@ -64,7 +76,7 @@ struct Listening {
     #[arg(value_parser = value_parser!(u64).range(1..=60))]
     client_timeout: u64,
 
-    /// How long to go on accepting after SIGTERM [default: 5 in a pod, else 0]
+    /// After SIGTERM, accept until no review has come for this long [default: 5 in a pod, else 0]
     #[arg(long, value_name = "SECONDS")]
     shutdown_delay: Option<u16>,
 }
@@ -127,7 +139,7 @@ impl From<Switch> for pillion_server::Switch {
 impl Flags {
     /// Go programs cannot tell an empty flag from an absent one, so manifests pass empty ones.
     pub(super) fn into_options(self) -> anyhow::Result<Options> {
-        let Self { listening, sources, injection, .. } = self;
+        let Self { listening, certificate, sources, injection, .. } = self;
         let path = |path: PathBuf| Some(path).filter(|path| !path.as_os_str().is_empty());
         let text = |text: Option<String>| text.filter(|text| !text.is_empty());
         let mut options = Options::default();
@@ -146,6 +158,8 @@ impl Flags {
             }
             (None, _) => None,
         };
+        options.managed_certificate = certificate.into_options();
+        options.leader_lease = self.leader_lease;
         options.config_directory = path(sources.config_directory).unwrap_or_else(|| ".".into());
         options.config_maps = sources.watch_configmaps.into();
         options.config_map_namespace = text(sources.configmap_namespace);
@@ -156,6 +170,14 @@ impl Flags {
         options.cluster.context = text(sources.context);
         options.cluster.server = text(sources.master_url);
         options.settings = injection.settings();
+        options.settings.namespace_selector = self.namespace_selector.unwrap_or_default();
+        if options.namespaces == pillion_server::Switch::Off
+            && !options.settings.namespace_selector.is_empty()
+        {
+            bail!(
+                "--namespace-selector needs the namespaces' labels, but --watch-namespaces is off"
+            );
+        }
         Ok(options)
     }
 }

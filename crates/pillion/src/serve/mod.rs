@@ -1,5 +1,6 @@
 //! `pillion serve`.
 
+mod certificate_flags;
 pub(crate) mod drop_in;
 mod flags;
 mod json_log;

@@ -3,6 +3,8 @@
 //! kube's own watcher does not say when a watch is established, which readiness and live reads
 //! need to know. It also resumes after a failure, which misses changes if etcd was restored.
 
+mod status;
+
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::pin::pin;
@@ -15,8 +17,9 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::debug;
 
-use super::status::{Health, Status};
-use crate::causes;
+use self::status::Health;
+pub(crate) use self::status::Status;
+use crate::cluster;
 
 const WATCH_SECONDS: u32 = 60;
 /// How long the API server is asked to keep each watch open.
@@ -28,14 +31,14 @@ const UNREACHABLE_RETRY: Duration = Duration::from_secs(1);
 const REFUSED_RETRY: Duration = Duration::from_secs(5);
 
 /// What the watch has learnt, by object name.
-pub(super) enum Change<T> {
+pub(crate) enum Change<T> {
     All(BTreeMap<String, T>),
     Put(String, T),
     Delete(String),
 }
 
 impl<T> Change<T> {
-    pub(super) fn apply_to(self, objects: &mut BTreeMap<String, T>) {
+    pub(crate) fn apply_to(self, objects: &mut BTreeMap<String, T>) {
         match self {
             Self::All(all) => *objects = all,
             Self::Put(name, object) => drop(objects.insert(name, object)),
@@ -44,13 +47,16 @@ impl<T> Change<T> {
     }
 }
 
-pub(super) struct Watch<'a, K, Keep, Apply> {
-    pub(super) api: &'a Api<K>,
-    pub(super) selector: &'a str,
-    pub(super) status: &'a Status,
+pub(crate) struct Watch<'a, K, Keep, Apply> {
+    pub(crate) api: &'a Api<K>,
+    /// A label selector.
+    pub(crate) labels: &'a str,
+    /// A field selector.
+    pub(crate) fields: &'a str,
+    pub(crate) status: &'a Status,
     /// Reduces an object to what is worth its memory.
-    pub(super) keep: Keep,
-    pub(super) apply: Apply,
+    pub(crate) keep: Keep,
+    pub(crate) apply: Apply,
 }
 
 impl<K, T, Keep, Apply> Watch<'_, K, Keep, Apply>
@@ -59,7 +65,7 @@ where
     Keep: Fn(K) -> T,
     Apply: FnMut(Change<T>),
 {
-    pub(super) async fn run(mut self) {
+    pub(crate) async fn run(mut self) {
         let mut delay = FIRST_RETRY;
         loop {
             let began = Instant::now();
@@ -73,10 +79,7 @@ where
                 kube::Error::Api(_) => (Some(Health::Failing), REFUSED_RETRY),
                 _ => (Some(Health::Failing), UNREACHABLE_RETRY),
             };
-            let error = match &error {
-                kube::Error::Api(status) => format!("{}: {}", status.code, status.message),
-                _ => causes(&error),
-            };
+            let error = cluster::describe(&error);
             if let Some(health) = health {
                 self.status.failed(health, &error);
             }
@@ -102,7 +105,8 @@ where
     }
 
     async fn list(&mut self) -> kube::Result<String> {
-        let mut params = ListParams::default().labels(self.selector).limit(PAGE_SIZE);
+        let mut params =
+            ListParams::default().labels(self.labels).fields(self.fields).limit(PAGE_SIZE);
         let mut all = BTreeMap::new();
         loop {
             let page = self.api.list(&params).await?;
@@ -118,7 +122,8 @@ where
 
     /// Returns when the API server closes the watch, with `version` at the last event.
     async fn watch(&mut self, version: &mut String) -> kube::Result<()> {
-        let params = WatchParams::default().labels(self.selector).timeout(WATCH_SECONDS);
+        let params =
+            WatchParams::default().labels(self.labels).fields(self.fields).timeout(WATCH_SECONDS);
         let mut events = pin!(self.api.watch(&params, version).await?);
         self.status.watching();
         while let Some(event) = events.try_next().await? {

@@ -9,7 +9,8 @@ use crate::metrics::Metrics;
 
 pub(crate) struct Status {
     pub(crate) name: &'static str,
-    switch: Switch,
+    /// `None` for a watch that feeds nothing to admission.
+    switch: Option<Switch>,
     state: watch::Sender<State>,
     up: IntGauge,
 }
@@ -31,19 +32,24 @@ pub(super) enum Health {
 }
 
 impl Status {
-    pub(super) fn new(name: &'static str, switch: Switch, metrics: &Metrics) -> Self {
-        Self { name, switch, state: watch::Sender::default(), up: metrics.source_up(name) }
+    pub(crate) fn new(name: &'static str, switch: Switch, metrics: &Metrics) -> Self {
+        Self { switch: Some(switch), ..Self::of_trigger(name, metrics) }
+    }
+
+    /// For a watch that only tells its owner when to look.
+    pub(crate) fn of_trigger(name: &'static str, metrics: &Metrics) -> Self {
+        Self { name, switch: None, state: watch::Sender::default(), up: metrics.source_up(name) }
     }
 
     /// Whether objects may exist that are not known yet. A feature that is off has none.
     pub(crate) fn is_pending(&self) -> bool {
         let state = self.state.borrow();
-        !state.loaded && (self.switch == Switch::On || state.health != Health::Forbidden)
+        !state.loaded && (self.switch == Some(Switch::On) || state.health != Health::Forbidden)
     }
 
     /// Whether no pod may be admitted yet.
     pub(crate) fn blocks_admission(&self) -> bool {
-        self.switch == Switch::On && self.is_pending()
+        self.switch == Some(Switch::On) && self.is_pending()
     }
 
     pub(crate) fn is_starting(&self) -> bool {
@@ -79,6 +85,7 @@ impl Status {
         }
         let loaded = self.state.borrow().loaded;
         let consequence = match (loaded, self.is_pending()) {
+            _ if self.switch.is_none() => "changes are noticed late until it works",
             (true, _) => "what is loaded keeps serving",
             (_, true) => "not ready until it works",
             _ => "this feature is off until that is permitted",

@@ -1,0 +1,117 @@
+//! The serving certificate, read from files and swapped when they change.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use prometheus::IntGauge;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::validity::Validity;
+use crate::tls::{self, Tls};
+use crate::{CertificateFiles, causes};
+
+/// Contents are compared, because a mounted Secret changes by a symlink swap that file events miss.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Why the certificate files cannot be served.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CertificateError {
+    /// A file cannot be read.
+    #[error("cannot read {flag} {}", path.display())]
+    Read {
+        /// The flag that names it.
+        flag: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// The certificate file holds no certificate.
+    #[error("--tls-cert-file {} holds no PEM certificate", .0.display())]
+    ParseCertificate(PathBuf),
+    /// The key file holds no key.
+    #[error("--tls-key-file {} holds no unencrypted PEM private key", .0.display())]
+    ParseKey(PathBuf),
+    /// They do not make a usable pair.
+    #[error("--tls-cert-file and --tls-key-file do not make a usable pair")]
+    Pair(#[source] rustls::Error),
+}
+
+/// Loads the files, and follows them until `stop`. A bad pair never replaces a good one.
+pub(crate) fn follow(
+    files: CertificateFiles,
+    expiry: IntGauge,
+    stop: CancellationToken,
+) -> Result<Arc<Tls>, CertificateError> {
+    let mut served = Pem::read(&files)?;
+    let tls = Tls::new(served.load(&files, &expiry)?);
+    let shared = Arc::clone(&tls);
+    let mut reload = move || -> Result<(), CertificateError> {
+        let current = Pem::read(&files)?;
+        if current != served {
+            shared.replace(current.load(&files, &expiry)?);
+            served = current;
+            info!(file = %files.certificate.display(), "reloaded the certificate");
+        }
+        Ok(())
+    };
+    thread::spawn(move || {
+        let mut complaint = None;
+        while !stop.is_cancelled() {
+            thread::sleep(POLL_INTERVAL);
+            let error = reload().err().map(|error| causes(&error));
+            if error.is_some() && error != complaint {
+                warn!(error, "keeping the previous certificate");
+            }
+            complaint = error;
+        }
+    });
+    Ok(tls)
+}
+
+#[derive(PartialEq)]
+struct Pem {
+    certificate: Vec<u8>,
+    key: Vec<u8>,
+}
+
+impl Pem {
+    fn read(files: &CertificateFiles) -> Result<Self, CertificateError> {
+        let read = |flag, path: &Path| {
+            fs::read(path).map_err(|source| CertificateError::Read {
+                flag,
+                path: path.into(),
+                source,
+            })
+        };
+        Ok(Self {
+            certificate: read("--tls-cert-file", &files.certificate)?,
+            key: read("--tls-key-file", &files.key)?,
+        })
+    }
+
+    fn load(
+        &self,
+        files: &CertificateFiles,
+        expiry: &IntGauge,
+    ) -> Result<ServerConfig, CertificateError> {
+        let chain =
+            CertificateDer::pem_slice_iter(&self.certificate).collect::<Result<Vec<_>, _>>();
+        let chain = (chain.ok().filter(|chain| !chain.is_empty()))
+            .ok_or_else(|| CertificateError::ParseCertificate(files.certificate.clone()))?;
+        let key = PrivateKeyDer::from_pem_slice(&self.key)
+            .map_err(|_| CertificateError::ParseKey(files.key.clone()))?;
+        let leaf = chain.first().and_then(|der| x509_parser::parse_x509_certificate(der).ok());
+        let not_after = leaf.map_or(0, |(_, leaf)| Validity::of(&leaf).not_after);
+        let config = tls::config(chain, key).map_err(CertificateError::Pair)?;
+        expiry.set(not_after);
+        Ok(config)
+    }
+}

@@ -1,0 +1,222 @@
+//! Keeps the CA's Secret, this replica's leaf and the webhooks' `caBundle` in agreement.
+//!
+//! Every replica does this, so a repair never waits for an election. Each write carries the
+//! version that was read, and the API server picks the winner. Watches only say when to look.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info, warn};
+
+use super::authority::{Authority, IssueError};
+use super::leaf::Leaf;
+use super::plan::{self, Situation};
+use super::secret::Stored;
+use super::{ca_bundle, validity};
+use crate::cluster::{self, MANAGED_BY, MANAGER};
+use crate::election::Leadership;
+use crate::metrics::Metrics;
+use crate::tls::Tls;
+use crate::watch::{Status, Watch};
+use crate::{ManagedCertificate, causes};
+
+/// Bounds the load of a fight with something else that writes `caBundle`.
+const PASS_SPACING: Duration = Duration::from_millis(200);
+const PASS_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(1);
+/// A watch can hang, and timers do not follow a wall clock that jumps.
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
+/// Why a replica is not trusted yet. Once it has been, this stays `None`: replicas share their
+/// troubles, and taking them all out of service would help nobody.
+pub(crate) type Distrust = watch::Receiver<Option<String>>;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("cannot {0}: {1}")]
+    Request(&'static str, String),
+    #[error("another writer was first")]
+    Conflict,
+    #[error(
+        "--ca-secret {0} holds data but lacks the label {MANAGED_BY}={MANAGER}, so it is left \
+         alone; name another Secret, or delete this one"
+    )]
+    ForeignSecret(String),
+    #[error("the API server does not answer")]
+    Timeout,
+    #[error(transparent)]
+    Issue(#[from] IssueError),
+}
+
+fn failed_to(step: &'static str) -> impl Fn(kube::Error) -> Failure {
+    move |error| match &error {
+        kube::Error::Api(status) if status.code == 409 => Failure::Conflict,
+        _ => Failure::Request(step, cluster::describe(&error)),
+    }
+}
+
+/// Serves under the shared CA until `stop`.
+pub(crate) fn start(
+    options: ManagedCertificate,
+    client: &Client,
+    leadership: Leadership,
+    metrics: &Arc<Metrics>,
+    stop: &CancellationToken,
+) -> Result<(Arc<Tls>, Distrust), IssueError> {
+    let names = options.names.clone();
+    let leaf = Leaf::new(names, options.leaf_lifetime, Arc::clone(metrics), validity::now())?;
+    let tls = Arc::clone(&leaf.tls);
+    let (distrust, receiver) = watch::channel(Some("the CA has not been read yet".to_owned()));
+    let keeper = Keeper {
+        secrets: Api::default_namespaced(client.clone()),
+        configurations: Api::all(client.clone()),
+        options,
+        leaf,
+        leadership,
+        metrics: Arc::clone(metrics),
+        distrust,
+        is_registered: true,
+    };
+    tokio::spawn(stop.clone().run_until_cancelled_owned(keeper.run()));
+    Ok((tls, receiver))
+}
+
+struct Keeper {
+    options: ManagedCertificate,
+    secrets: Api<Secret>,
+    configurations: Api<MutatingWebhookConfiguration>,
+    leaf: Leaf,
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
+    distrust: watch::Sender<Option<String>>,
+    /// Whether the webhook configuration existed at the last look.
+    is_registered: bool,
+}
+
+impl Keeper {
+    async fn run(mut self) {
+        let changed = Notify::new();
+        let status = |name| Status::of_trigger(name, &self.metrics);
+        let (secret, configuration) = (&self.options.secret, &self.options.webhook_configuration);
+        tokio::join!(
+            notify_of(self.secrets.clone(), secret.clone(), status("ca-secret"), &changed),
+            notify_of(
+                self.configurations.clone(),
+                configuration.clone(),
+                status("webhooks"),
+                &changed
+            ),
+            self.keep(&changed),
+        );
+    }
+
+    async fn keep(&mut self, changed: &Notify) {
+        let mut complaint = None;
+        loop {
+            let result = timeout(PASS_TIMEOUT, self.pass()).await.unwrap_or(Err(Failure::Timeout));
+            let rest = match result {
+                Ok(()) => {
+                    if complaint.take().is_some() {
+                        info!("the CA and caBundle are in order again");
+                    }
+                    self.distrust.send_replace(None);
+                    self.time_until_due()
+                }
+                Err(Failure::Conflict) => {
+                    debug!("another writer was first; reading the CA again");
+                    Duration::ZERO
+                }
+                Err(failure) => {
+                    let error = causes(&failure);
+                    if complaint.as_ref() != Some(&error) {
+                        warn!(error, "cannot keep the CA and caBundle in order; trying again");
+                    }
+                    self.distrust.send_modify(|it| *it = it.as_ref().map(|_| error.clone()));
+                    complaint = Some(error);
+                    RETRY
+                }
+            };
+            sleep(PASS_SPACING).await;
+            tokio::select! {
+                () = sleep(rest) => {}
+                () = changed.notified() => {}
+                () = self.leadership.changed() => {}
+            }
+        }
+    }
+
+    async fn pass(&mut self) -> Result<(), Failure> {
+        // The leaf is renewed even while the API server is away.
+        if let Some(authority) = self.leaf.authority().cloned() {
+            self.leaf.keep_under(authority, validity::now())?;
+        }
+        // Read before the Secret, so that a bundle from a newer CA than ours is never undone.
+        let configuration = self.configurations.get_opt(&self.options.webhook_configuration).await;
+        let authority = self.settle_authority().await?;
+        let bundle = authority.bundle();
+        self.leaf.keep_under(authority, validity::now())?;
+
+        let name = &self.options.webhook_configuration;
+        let configuration = configuration.map_err(failed_to("read --webhook-configuration"))?;
+        let was_registered = std::mem::replace(&mut self.is_registered, configuration.is_some());
+        let Some(configuration) = configuration else {
+            if was_registered {
+                warn!(name, "the webhook configuration does not exist, so no pod gets sidecars");
+            }
+            return Ok(());
+        };
+        let published = ca_bundle::publish(&self.configurations, &configuration, bundle).await;
+        if published.map_err(failed_to("write caBundle"))? {
+            self.metrics.count_ca_bundle_write();
+            info!(name, "wrote caBundle");
+        }
+        Ok(())
+    }
+
+    /// The CA that the Secret holds, after any change that is due.
+    async fn settle_authority(&self) -> Result<Authority, Failure> {
+        let name = &self.options.secret;
+        let secret = Stored::read(&self.secrets, name).await.map_err(failed_to("read the CA"))?;
+        if secret.is_foreign() {
+            return Err(Failure::ForeignSecret(name.clone()));
+        }
+        let stored = secret.authority();
+        let next = plan::next(&Situation {
+            stored: stored.as_ref().map_err(String::as_str),
+            in_use: self.leaf.authority(),
+            is_leader: self.leadership.is_held(),
+            lifetime: self.options.ca_lifetime,
+            now: validity::now(),
+        })?;
+        let Some((authority, reason)) = next else {
+            return stored.map_err(|fault| Failure::Request("read the CA", fault));
+        };
+        secret.replace(&self.secrets, &authority).await.map_err(failed_to("store the CA"))?;
+        info!(secret = name, reason, "wrote the CA's Secret");
+        Ok(authority)
+    }
+
+    fn time_until_due(&self) -> Duration {
+        let ca = self.leaf.authority().map(|ca| plan::due(ca, self.leadership.is_held()));
+        let due = ca.min(self.leaf.due()).unwrap_or(i64::MAX);
+        let seconds = u64::try_from(due - validity::now()).unwrap_or_default();
+        Duration::from_secs(seconds).min(LONGEST_REST)
+    }
+}
+
+async fn notify_of<K>(api: Api<K>, name: String, status: Status, changed: &Notify)
+where
+    K: Resource + Clone + Debug + DeserializeOwned,
+{
+    let fields = &format!("metadata.name={name}");
+    let apply = |_| changed.notify_one();
+    Watch { api: &api, labels: "", fields, status: &status, keep: drop, apply }.run().await;
+}

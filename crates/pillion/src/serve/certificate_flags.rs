@@ -1,0 +1,64 @@
+//! The flags that have `pillion serve` make its own certificates.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use clap::Args;
+use jiff::SignedDuration;
+use pillion_core::syntax::DNS_SUBDOMAIN;
+use pillion_server::ManagedCertificate;
+
+/// Certificates count in whole seconds, and the last third must leave time to renew.
+const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);
+const LONGEST_LIFETIME: Duration = Duration::from_hours(876_000);
+
+#[derive(Args)]
+#[command(next_help_heading = "Self-managed certificates")]
+pub(super) struct CertificateFlags {
+    /// Make a CA, and share it through this Secret in the pod's namespace
+    #[arg(long, value_name = "NAME", value_parser = parse_object_name)]
+    #[arg(requires_all = ["webhook_configuration", "tls_names"])]
+    #[arg(conflicts_with_all = ["tls_cert_file", "tls_key_file"])]
+    ca_secret: Option<String>,
+
+    /// The MutatingWebhookConfiguration whose CA bundle is kept right
+    #[arg(long, value_name = "NAME", value_parser = parse_object_name, requires = "ca_secret")]
+    webhook_configuration: Option<String>,
+
+    /// The names by which the API server calls, such as pillion.pillion.svc, with commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = parse_host)]
+    #[arg(requires = "ca_secret")]
+    tls_names: Vec<String>,
+
+    /// How long each new CA is valid [default: 8760h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_lifetime, requires = "ca_secret")]
+    ca_lifetime: Option<Duration>,
+
+    /// How long each serving certificate is valid [default: 24h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_lifetime, requires = "ca_secret")]
+    leaf_lifetime: Option<Duration>,
+}
+
+impl CertificateFlags {
+    pub(super) fn into_options(self) -> Option<ManagedCertificate> {
+        let mut options =
+            ManagedCertificate::new(self.ca_secret?, self.webhook_configuration?, self.tls_names);
+        options.ca_lifetime = self.ca_lifetime.unwrap_or(options.ca_lifetime);
+        options.leaf_lifetime = self.leaf_lifetime.unwrap_or(options.leaf_lifetime);
+        Some(options)
+    }
+}
+
+pub(super) fn parse_object_name(text: &str) -> Result<String, String> {
+    DNS_SUBDOMAIN.check(text).map(|()| text.to_owned())
+}
+
+fn parse_host(text: &str) -> Result<String, String> {
+    if text.parse::<IpAddr>().is_ok() { Ok(text.to_owned()) } else { parse_object_name(text) }
+}
+
+fn parse_lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = text.parse::<SignedDuration>().ok().and_then(|it| it.try_into().ok());
+    (lifetime.filter(|it| (SHORTEST_LIFETIME..=LONGEST_LIFETIME).contains(it)))
+        .ok_or("use hours, minutes and seconds, as in 720h or 1h30m, from 10s to 876000h")
+}
