@@ -1,0 +1,131 @@
+{{- $name := include "pillion.fullname" . }}
+{{- $isSelfManaged := eq .Values.certificates.source "self" }}
+{{- $namespaceSelector := include "pillion.selectorText" (.Values.namespaceSelector | default dict) }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "pillion.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "pillion.selectorLabels" . | nindent 6 }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      {{- /* On the host's network an extra pod needs a node whose ports are free. */}}
+      maxSurge: {{ if .Values.hostNetwork }}0{{ else }}1{{ end }}
+      maxUnavailable: {{ if .Values.hostNetwork }}1{{ else }}0{{ end }}
+  template:
+    metadata:
+      labels:
+        {{- include "pillion.labels" (list . .Values.podLabels) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "pillion.serviceAccountName" . | quote }}
+      automountServiceAccountToken: true
+      {{- /* A Service named tls would set TLS_PORT. */}}
+      enableServiceLinks: false
+      {{- /* The longest that it accepts, then 20 s for requests to finish, and a margin. */}}
+      terminationGracePeriodSeconds: {{ add (mul 4 .Values.shutdownDelay) 25 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
+      {{- if lt (min .Values.port .Values.metricsPort) 1024 }}
+      {{- $lowPorts := dict "name" "net.ipv4.ip_unprivileged_port_start" "value" "0" }}
+      {{- $_ := set $security "sysctls" (append ($security.sysctls | default list) $lowPorts | uniq) }}
+      {{- end }}
+      securityContext:
+        {{- toYaml $security | nindent 8 }}
+      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" "topologySpreadConstraints" }}
+      {{- with get $.Values $field }}
+      {{- toYaml (dict $field .) | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "pillion.selectorLabels" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: pillion
+          {{- with .Values.image }}
+          {{- if .digest }}
+          image: {{ printf "%s@%s" .repository .digest | quote }}
+          {{- else }}
+          image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) | quote }}
+          {{- end }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          command: [pillion, serve]
+          args:
+            - --tls-port={{ int .Values.port }}
+            - --lifecycle-port={{ int .Values.metricsPort }}
+            {{- if $isSelfManaged }}
+            - --ca-secret={{ $name }}-ca
+            - --webhook-configuration={{ include "pillion.uniqueName" . }}
+            - --tls-names={{ include "pillion.serviceHost" . }}
+            - --ca-lifetime={{ .Values.certificates.self.caLifetime }}
+            - --leaf-lifetime={{ .Values.certificates.self.leafLifetime }}
+            {{- else }}
+            - --tls-cert-file=/tls/tls.crt
+            - --tls-key-file=/tls/tls.key
+            {{- end }}
+            - --leader-lease={{ $name }}
+            - --shutdown-delay={{ int .Values.shutdownDelay }}
+            - --config-directory=/conf
+            - --watch-configmaps=on
+            - --configmap-namespace={{ include "pillion.definitionsNamespace" . }}
+            - --configmap-labels={{ include "pillion.selectorText" (dict "matchLabels" (include "pillion.definitionLabels" . | fromYaml)) }}
+            - --watch-namespaces={{ if .Values.watchNamespaces }}on{{ else }}off{{ end }}
+            {{- with $namespaceSelector }}
+            - {{ printf "--namespace-selector=%s" . | quote }}
+            {{- end }}
+            - --excluded-namespaces={{ join "," .Values.excludedNamespaces }}
+            - --annotation-namespace={{ join "," .Values.prefixes }}
+            - --on-unknown-request={{ .Values.onUnknownRequest }}
+            - --v={{ int .Values.logLevel }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {apiVersion: v1, fieldPath: metadata.name}
+          ports:
+            - {name: webhook, containerPort: {{ int .Values.port }}, protocol: TCP}
+            - {name: metrics, containerPort: {{ int .Values.metricsPort }}, protocol: TCP}
+          {{- /* On the webhook's port, so that they test the thread that admits pods. */}}
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: webhook, path: /readyz}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {scheme: HTTPS, port: webhook, path: /health}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml (.Values.resources | default dict) | nindent 12 }}
+          securityContext:
+            {{- toYaml (.Values.securityContext | default dict) | nindent 12 }}
+      {{- if not $isSelfManaged }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ include "pillion.tlsSecretName" . | quote }}
+      {{- end }}

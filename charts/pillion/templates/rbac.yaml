@@ -1,0 +1,65 @@
+{{- /* A role and its binding. With no namespace they are cluster-wide. */}}
+{{- define "pillion.grant" }}
+{{- $scope := ternary "" "Cluster" (hasKey . "namespace") }}
+{{- $labels := include "pillion.labels" (list .root) | fromYaml }}
+{{- $metadata := set (pick . "name" "namespace") "labels" $labels }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $scope }}Role
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- include .rules .root | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $scope }}RoleBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $scope }}Role, name: {{ quote .name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "pillion.serviceAccountName" .root | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{- define "pillion.ownNamespaceRules" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "pillion.fullname" . | quote }}]
+  verbs: [get, create, update]
+{{- if eq .Values.certificates.source "self" }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "pillion.fullname" . }}-ca]
+  verbs: [get, list, watch, create, patch, update]
+{{- end }}
+{{- end }}
+
+{{- define "pillion.definitionRules" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "pillion.clusterRules" }}
+{{- if .Values.watchNamespaces }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+{{- end }}
+{{- if eq .Values.certificates.source "self" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "pillion.uniqueName" . | quote }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $uniqueName := include "pillion.uniqueName" . }}
+{{- include "pillion.grant" (dict "root" . "rules" "pillion.ownNamespaceRules" "name" (include "pillion.fullname" .) "namespace" .Release.Namespace) }}
+{{- include "pillion.grant" (dict "root" . "rules" "pillion.definitionRules" "name" (printf "%s-definitions" $uniqueName) "namespace" (include "pillion.definitionsNamespace" .)) }}
+{{- if include "pillion.clusterRules" . }}
+{{- include "pillion.grant" (dict "root" . "rules" "pillion.clusterRules" "name" $uniqueName) }}
+{{- end }}
+{{- end }}

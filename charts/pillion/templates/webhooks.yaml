@@ -1,0 +1,77 @@
+{{- /* One entry. Every default is spelt out, so that GitOps tools see nothing added. */}}
+{{- define "pillion.webhook" }}
+{{- $values := .root.Values }}
+{{- $prefix := include "pillion.labelPrefix" .root }}
+{{- $selector := deepCopy ($values.namespaceSelector | default dict) }}
+{{- $terms := list (dict "key" (printf "%s/bypass" $prefix) "operator" "NotIn" "values" (list "true")) }}
+{{- with $values.excludedNamespaces }}
+{{- $terms = append $terms (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" .) }}
+{{- end }}
+{{- with .required }}
+{{- $terms = append $terms (dict "key" (printf "%s/required" $prefix) "operator" . "values" (list "true")) }}
+{{- end }}
+{{- $_ := set $selector "matchExpressions" (concat $terms ($selector.matchExpressions | default list)) -}}
+- name: {{ .name }}.inject.{{ $prefix }}
+  failurePolicy: {{ .failurePolicy }}
+  timeoutSeconds: {{ int $values.webhook.timeoutSeconds }}
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  matchPolicy: Equivalent
+  rules:
+    - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+  clientConfig:
+    service:
+      name: {{ include "pillion.fullname" .root | quote }}
+      namespace: {{ .root.Release.Namespace | quote }}
+      path: /mutate
+      port: 443
+    {{- with $values.certificates.files.caBundle }}
+    caBundle: {{ b64enc . }}
+    {{- end }}
+  namespaceSelector:
+    {{- toYaml $selector | nindent 4 }}
+  objectSelector:
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: NotIn, values: [pillion]}
+  matchConditions:
+    - name: not-a-mirror-pod
+      expression: >-
+        !has(object.metadata.annotations) ||
+        !('kubernetes.io/config.mirror' in object.metadata.annotations)
+    {{- if .requested }}
+    {{- /* As in the engine, the first request that is not blank counts. */}}
+    - name: requests-a-sidecar
+      expression: >-
+        has(object.metadata.annotations) &&
+        ({{ toJson $values.prefixes }}.map(prefix, prefix + '/request')
+        .filter(key, key in object.metadata.annotations)
+        .map(key, object.metadata.annotations[key].trim().lowerAscii())
+        .filter(request, request != '') + ['none'])[0] != 'none'
+    {{- end }}
+{{- end }}
+
+{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
+{{- if eq .Values.certificates.source "cert-manager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "pillion.fullname" .)) }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "pillion.uniqueName" . | quote }}
+  labels:
+    {{- include "pillion.labels" (list .) | nindent 4 }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+webhooks:
+  {{- with .Values.webhook.failurePolicy }}
+  {{- include "pillion.webhook" (dict "root" $ "name" "requested" "failurePolicy" .dependent "requested" true) | nindent 2 }}
+  {{- /*
+  Every pod matches one of the next two, whatever it requests. The API server calls again only an
+  entry that it has called before, so this is how a request that a later webhook adds is seen.
+  */}}
+  {{- include "pillion.webhook" (dict "root" $ "name" "required" "failurePolicy" .dependent "required" "In") | nindent 2 }}
+  {{- include "pillion.webhook" (dict "root" $ "name" "other" "failurePolicy" .other "required" "NotIn") | nindent 2 }}
+  {{- end }}

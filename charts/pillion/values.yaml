@@ -1,0 +1,133 @@
+image:
+  # The name under which the release archive's image loads. Set it to where you pushed that image.
+  repository: localhost/pillion
+  # The chart's appVersion if empty.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Sidecar definitions, each a map or the text of a file. The key is the default `name`, and another
+# definition inherits from it as `<key>.yaml`.
+sidecars: {}
+#  logger:
+#    containers:
+#    - {name: logger, image: "busybox:1.37", command: [sleep, infinity]}
+
+# Which ConfigMaps hold definitions. `sidecars` becomes one of them.
+definitions:
+  # The release's namespace if empty.
+  namespace: ""
+  # `app: <the release's full name>` if empty, which is `app: pillion` for a release named pillion.
+  labels: {}
+
+# The annotations' prefixes. The first is also the prefix of the namespace labels `required` and
+# `bypass`.
+prefixes: [pillion.dev, injector.tumblr.com]
+# Whether Pillion reads namespaces. Their default requests and namespaceSelector need it.
+watchNamespaces: true
+# A label selector that confines this release to some namespaces.
+namespaceSelector: {}
+# Their pods never reach Pillion.
+excludedNamespaces: [kube-system, kube-public]
+# Warn or Deny: what a request for a sidecar that is not defined does to the pod.
+onUnknownRequest: Warn
+
+webhook:
+  # Fail or Ignore: what happens to a pod while Pillion does not answer.
+  failurePolicy:
+    # Pods with a request annotation, and all pods of namespaces labelled <prefix>/required=true.
+    dependent: Fail
+    other: Ignore
+  timeoutSeconds: 5
+  # For the MutatingWebhookConfiguration.
+  annotations:
+    # AKS would add selector terms, which GitOps tools see as drift.
+    admissions.enforcer/disabled: "true"
+
+certificates:
+  # self, cert-manager or files.
+  source: self
+  self:
+    caLifetime: 8760h
+    leafLifetime: 24h
+  certManager:
+    # An issuer of yours that fills in ca.crt. If empty, the chart makes a CA and its Issuer.
+    issuerRef: {}
+  files:
+    # A Secret with tls.crt and tls.key, valid for <full name>.<namespace>.svc.
+    secretName: ""
+    # The CA, in PEM. Leave it empty if something else writes caBundle.
+    caBundle: ""
+
+# The pod's webhook port. Private GKE clusters, and some EKS node groups, open only 443 and 10250.
+port: 10250
+metricsPort: 9000
+# For a control plane that cannot reach pod addresses. It needs a port other than 10250.
+hostNetwork: false
+
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 512Mi
+# If empty, replicas are spread over nodes and zones where the scheduler can.
+topologySpreadConstraints: []
+affinity: {}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+priorityClassName: ""
+# A terminating pod serves until no review has come for this many seconds.
+shutdownDelay: 5
+
+# The image runs as user 65532. No user is set here, so that OpenShift can choose one.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podAnnotations: {}
+podLabels: {}
+# For every object.
+commonLabels: {}
+# The release's name, with -pillion added unless it has that word, if empty.
+fullnameOverride: ""
+logLevel: 2
+# More flags for `pillion serve`.
+extraArgs: []
+
+serviceAccount:
+  create: true
+  # The release's full name if empty.
+  name: ""
+  annotations: {}
+rbac:
+  create: true
+crds:
+  # Only one release in a cluster can own the CRDs.
+  install: true
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. Empty means anyone, since a managed control plane's address is not known.
+  webhookFrom: []
+  metricsFrom: []
+  # Egress rules, which must let the pods reach the API server. Empty leaves egress open.
+  egress: []
