@@ -1,10 +1,6 @@
 //! `cargo xtask demo`.
 
-use std::path::PathBuf;
-use std::process::Stdio;
-
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Result, ensure};
 use similar::TextDiff;
 use testkit::{ControlPlane, ServerBuilder};
 
@@ -12,7 +8,7 @@ const POD: &str = "examples/pod.yaml";
 const SIDECARS: &str = "examples/sidecars";
 
 pub(crate) fn run() -> Result<()> {
-    let binary = build()?;
+    let binary = crate::cargo::build_pillion(&[])?;
     eprintln!("Starting etcd, an API server and a controller manager");
     let cluster = ControlPlane::start()?;
     let pod = std::fs::read(crate::workspace().join(POD))?;
@@ -39,18 +35,6 @@ pub(crate) fn run() -> Result<()> {
         eprintln!("Pillion logged:\n{line}");
     }
     Ok(())
-}
-
-/// Builds `pillion`, and asks Cargo where it put it.
-fn build() -> Result<PathBuf> {
-    let mut build = crate::cargo();
-    build.args(["build", "--locked", "--bin=pillion", "--message-format=json-render-diagnostics"]);
-    let output = build.stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "the build failed");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let mut executables =
-        messages.flatten().filter_map(|it| Some(it.get("executable")?.as_str()?.into()));
-    executables.next().context("Cargo built no executable")
 }
 
 /// Removes what differs between any two pods.

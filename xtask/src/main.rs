@@ -1,10 +1,12 @@
 //! The project's own commands.
 
+mod cargo;
 mod demo;
+mod dist;
 mod test;
 
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -20,12 +22,15 @@ enum Task {
     },
     /// Start a throwaway control plane and Pillion, create a pod, and show what was added
     Demo,
+    /// Build the release archive: the binary, the image and the chart
+    Dist(dist::Flags),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test { args } => test::run(&args),
         Task::Demo => demo::run(),
+        Task::Dist(flags) => dist::run(&flags),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error:#}");
@@ -35,19 +40,4 @@ fn main() -> ExitCode {
 fn workspace() -> &'static Path {
     let this_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
     this_crate.parent().unwrap_or(this_crate)
-}
-
-fn cargo() -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(workspace());
-    // `cargo run` sets these for us. Build scripts watch them, so they would force rebuilds.
-    for (name, _) in std::env::vars_os() {
-        if name
-            .to_str()
-            .is_some_and(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
-        {
-            cargo.env_remove(name);
-        }
-    }
-    cargo
 }

@@ -1,26 +1,44 @@
 //! `cargo xtask test`.
 
+use std::env;
+
 use anyhow::{Result, bail, ensure};
-use testkit::binaries::Binaries;
+use testkit::binaries::{Binaries, NodeBinaries};
+
+/// The release archive that the node tier installs.
+const ARCHIVE: &str = "PILLION_ARCHIVE";
 
 pub(crate) fn run(args: &[String]) -> Result<()> {
-    let mut tests = crate::cargo();
+    let mut tests = crate::cargo::command();
     tests.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
-    let skipped = match Binaries::obtain() {
+    let mut skipped = Vec::new();
+    let mut skip = |tier, reason: anyhow::Error| {
+        if env::var("CI").is_ok_and(|ci| ci == "true") {
+            bail!("the {tier} tier cannot run, and CI=true allows no skip: {reason:#}");
+        }
+        skipped.push(format!("SKIPPED the {tier} tier: {reason:#}"));
+        Ok(())
+    };
+    match Binaries::obtain() {
         Ok(binaries) => {
             eprintln!("control plane tier: using {}", binaries.api_server.display());
             tests.arg("--features=pillion/control-plane-tests");
-            None
         }
-        Err(reason) if std::env::var("CI").is_ok_and(|ci| ci == "true") => {
-            bail!("the control plane tier cannot run, and CI=true allows no skip: {reason:#}");
+        Err(reason) => skip("control plane", reason)?,
+    }
+    match NodeBinaries::obtain() {
+        Ok(_) => {
+            let given = env::var_os(ARCHIVE).map(|path| Ok(std::path::absolute(path)?));
+            let archive = given.unwrap_or_else(crate::dist::build_quickly)?;
+            eprintln!("node tier: using {}", archive.display());
+            tests.arg("--features=pillion/node-tests").env(ARCHIVE, archive);
         }
-        Err(reason) => Some(reason),
-    };
+        Err(reason) => skip("node", reason)?,
+    }
     let status = tests.args(args).status()?;
-    // Last, where the tests' own output cannot bury it.
-    if let Some(reason) = skipped {
-        eprintln!("SKIPPED the control plane tier: {reason:#}");
+    // Last, where the tests' own output cannot bury them.
+    for line in skipped {
+        eprintln!("{line}");
     }
     ensure!(status.success(), "tests failed");
     Ok(())

@@ -1,10 +1,12 @@
-//! Certificates for 127.0.0.1.
+//! Certificates for servers under test.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+const LOOPBACK: &str = "127.0.0.1";
 
 /// A serving certificate, its key and the CA that vouches for it, in PEM.
 #[derive(Debug, Clone)]
@@ -18,18 +20,23 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// A certificate from a new CA.
+    /// A certificate for 127.0.0.1, from a new CA.
     pub fn new() -> Result<Self> {
-        let ca = CertifiedIssuer::self_signed(params("test CA", true)?, KeyPair::generate()?)?;
+        Self::for_names(&[LOOPBACK])
+    }
+
+    /// A certificate for DNS names or addresses, from a new CA.
+    pub fn for_names(names: &[&str]) -> Result<Self> {
+        let ca = CertifiedIssuer::self_signed(params("test CA", &[], true)?, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let leaf = params("test server", false)?.signed_by(&key, &ca)?;
+        let leaf = params("test server", names, false)?.signed_by(&key, &ca)?;
         Ok(Self { ca: ca.pem(), leaf: leaf.pem(), key: key.serialize_pem() })
     }
 
     /// A certificate that is its own CA, as `openssl req -x509` makes one.
     pub fn own_ca() -> Result<Self> {
         let key = KeyPair::generate()?;
-        let leaf = params("test server", true)?.self_signed(&key)?.pem();
+        let leaf = params("test server", &[LOOPBACK], true)?.self_signed(&key)?.pem();
         Ok(Self { ca: leaf.clone(), leaf, key: key.serialize_pem() })
     }
 
@@ -43,8 +50,9 @@ impl Certificate {
     }
 }
 
-fn params(name: &str, is_ca: bool) -> Result<CertificateParams> {
-    let mut params = CertificateParams::new(["127.0.0.1".to_owned()])?;
+fn params(name: &str, hosts: &[&str], is_ca: bool) -> Result<CertificateParams> {
+    let mut params =
+        CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     params.distinguished_name.push(DnType::CommonName, name);
     if is_ca {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -1,4 +1,5 @@
-//! A real etcd, API server and controller manager, on loopback and without root.
+//! A real etcd, API server and controller manager, on loopback and without root, or in the
+//! sandbox of a [`Node`](crate::Node).
 
 use std::fs::{self, Permissions};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,6 +14,7 @@ use tempfile::TempDir;
 
 use crate::binaries::Binaries;
 use crate::port::Port;
+use crate::sandbox::{self, Sandbox};
 use crate::{Certificate, Output, Process, Server, wait_until};
 
 /// A running control plane. Pods are stored, but nothing runs them.
@@ -21,6 +23,7 @@ pub struct ControlPlane {
     controller_manager: Option<Process>,
     api_server: Option<Process>,
     etcd: Option<Process>,
+    sandbox: Option<Sandbox>,
     ports: [Port; 3],
     binaries: Binaries,
     home: TempDir,
@@ -34,13 +37,24 @@ impl ControlPlane {
 
     /// The same, with the API server's certificate given.
     pub fn start_with(certificate: &Certificate) -> Result<Self> {
+        Self::start_in(certificate, Binaries::obtain()?, |_| Ok(None))
+    }
+
+    /// `sandbox` is given the cluster's folder.
+    pub(crate) fn start_in(
+        certificate: &Certificate,
+        binaries: Binaries,
+        sandbox: impl FnOnce(&Path) -> Result<Option<Sandbox>>,
+    ) -> Result<Self> {
+        let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
         let mut this = Self {
+            sandbox: sandbox(home.path())?,
             controller_manager: None,
             api_server: None,
             etcd: None,
             ports: [Port::reserve()?, Port::reserve()?, Port::reserve()?],
-            binaries: Binaries::obtain()?,
-            home: tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?,
+            binaries,
+            home,
         };
         certificate.write_to(this.home.path())?;
         // Other users of the machine can reach loopback, so the token must be unguessable.
@@ -79,11 +93,17 @@ impl ControlPlane {
         let mut server = self.command(&self.binaries.api_server);
         server.arg(format!("--secure-port={}", own.number));
         server.arg(format!("--etcd-servers=http://127.0.0.1:{}", etcd.number));
-        server.args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+        if self.sandbox.is_some() {
+            server.arg(format!("--advertise-address={}", sandbox::ADDRESS));
+            // It then dials a webhook's pod and not its Service, as managed control planes do.
+            server.arg("--enable-aggregator-routing");
+            server.args(["--allow-privileged", "--kubelet-preferred-address-types=InternalIP"]);
+        } else {
+            server.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"]);
             // Endpoints may not hold a loopback address.
-            "--endpoint-reconciler-type=none",
+            server.arg("--endpoint-reconciler-type=none");
+        }
+        server.args([
             "--tls-cert-file=tls.crt",
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
@@ -118,11 +138,15 @@ impl ControlPlane {
     }
 
     fn wait_until_succeeds(&mut self, what: &str, args: &[&str]) -> Result<()> {
-        wait_until(what, || {
+        let mut complaint = String::new();
+        let waited = wait_until(what, || {
             let processes = [&mut self.etcd, &mut self.api_server, &mut self.controller_manager];
             processes.into_iter().flatten().try_for_each(Process::ensure_running)?;
-            Ok(self.kubectl(args, "")?.succeeded())
-        })
+            let output = self.kubectl(args, "")?;
+            complaint.clone_from(&output.stderr);
+            Ok(output.succeeded())
+        });
+        waited.with_context(|| format!("kubectl {}: {complaint}", args.join(" ")))
     }
 
     /// Runs kubectl as the cluster's administrator, with `input` on its standard input.
@@ -130,6 +154,17 @@ impl ControlPlane {
         let mut kubectl = self.command(&self.binaries.kubectl);
         kubectl.arg("--kubeconfig=admin.kubeconfig").args(args);
         Output::of(&mut kubectl, input.as_ref())
+    }
+
+    /// Runs a kubectl command that must succeed, given as words with single spaces between.
+    pub fn run(&self, command: &str) -> Result<String> {
+        let output = self.kubectl(&command.split(' ').collect::<Vec<_>>(), "")?;
+        output.text().with_context(|| format!("kubectl {command}"))
+    }
+
+    /// What `kubectl get` gives for `what`.
+    pub fn get(&self, what: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.run(&format!("get --output=json {what}"))?)?)
     }
 
     /// Creates or updates an object.
@@ -215,13 +250,17 @@ impl ControlPlane {
         Ok(path)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    /// A path in the folder that its programs run in.
+    pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }
 
     /// With no variables of the user's, nothing can lead a program to another cluster.
-    fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
+    pub(crate) fn command(&self, program: &Path) -> Command {
+        let mut command = match &self.sandbox {
+            Some(sandbox) => sandbox.command(program),
+            None => Command::new(program),
+        };
         command.env_clear().env("HOME", self.home.path()).current_dir(self.home.path());
         command
     }

@@ -33,7 +33,7 @@ pub enum Protocol {
 pub struct Client {
     /// The server.
     pub address: SocketAddr,
-    /// The CA to trust, in PEM. `None` is plain HTTP.
+    /// The CAs to trust, in PEM. `None` is plain HTTP.
     pub ca: Option<String>,
     /// The version to speak.
     pub protocol: Protocol,
@@ -88,7 +88,9 @@ impl Client {
         let stream = TcpStream::connect(self.address).await?;
         let Some(ca) = &self.ca else { return self.exchange(stream, request).await };
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
+        for root in CertificateDer::pem_slice_iter(ca.as_bytes()) {
+            roots.add(root?)?;
+        }
         #[expect(deprecated, reason = "ring is the workspace's one provider")]
         let mut tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         let alpn = if matches!(self.protocol, Protocol::Http2) { "h2" } else { "http/1.1" };

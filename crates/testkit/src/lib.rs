@@ -1,16 +1,20 @@
-//! Throwaway clusters and servers for Pillion's tests and demo.
+//! Throwaway clusters and servers for Pillion's tests and demo, and the images that they run.
 //!
-//! Everything listens on loopback, lives in a temporary folder and ends when it is dropped.
-//! Nothing here reads the user's kubeconfig.
+//! Everything listens on loopback or in a network of its own, lives in a temporary folder and ends
+//! when it is dropped. Nothing here reads the user's kubeconfig.
 
+pub mod archive;
 pub mod binaries;
 mod certificate;
 mod control_plane;
 mod http;
+pub mod image;
+mod node;
 mod output;
 mod port;
 mod process;
 mod relay;
+mod sandbox;
 mod server;
 
 use std::thread::sleep;
@@ -20,6 +24,7 @@ use anyhow::{Result, ensure};
 pub use certificate::Certificate;
 pub use control_plane::ControlPlane;
 pub use http::{Client, Protocol, Response};
+pub use node::Node;
 pub use output::Output;
 pub use process::Process;
 pub use relay::Relay;

@@ -31,7 +31,7 @@ fn install(cluster: &ControlPlane, kubeconfig: &Path, flags: &[&str]) -> Server 
 }
 
 fn kubectl(cluster: &ControlPlane, command: &str) -> String {
-    cluster.kubectl(&command.split(' ').collect::<Vec<_>>(), "").unwrap().text().unwrap()
+    cluster.run(command).unwrap()
 }
 
 /// A ConfigMap that the server selects.

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::{find, run};
 
-/// Installs them in `prefix/bin`.
-pub(super) fn install(version: &str, prefix: &Path) -> Result<()> {
+/// Installs a control plane's programs and the packages `more` in `prefix/bin`.
+pub(super) fn install(version: &str, more: &[&str], prefix: &Path) -> Result<()> {
     let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| find(&path, name));
     let mut command =
@@ -17,7 +17,7 @@ pub(super) fn install(version: &str, prefix: &Path) -> Result<()> {
     // conda-forge does not build every patch release.
     let minor = version.rsplit_once('.').map_or(version, |(minor, _)| minor);
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
-    command.arg("--prefix").arg(prefix).arg("etcd");
+    command.arg("--prefix").arg(prefix).arg("etcd").args(more);
     command.args(["server", "client"].map(|part| format!("kubernetes-{part}={minor}")));
     run(&mut command).map(drop)
 }

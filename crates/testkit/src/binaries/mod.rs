@@ -1,6 +1,8 @@
-//! Finds the programs of a control plane, and fetches those that the machine lacks.
+//! Finds the programs of a cluster, and fetches those that the machine lacks.
 
 mod conda;
+mod debian;
+mod node;
 mod release;
 
 use std::env;
@@ -8,8 +10,9 @@ use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 
+pub use self::node::NodeBinaries;
 use crate::Output;
 
 /// What is fetched, unless an API server that is installed already calls for its own version.
@@ -44,8 +47,12 @@ impl Binaries {
                 None => folders.insert(0, fetch(DEFAULT_VERSION)?),
             }
         }
+        Self::find_in(&folders)
+    }
+
+    fn find_in(folders: &[PathBuf]) -> Result<Self> {
         let [etcd, api_server, controller_manager, kubectl] =
-            PROGRAMS.map(|program| find(&folders, program).context(program));
+            PROGRAMS.map(|program| find(folders, program).context(program));
         Ok(Self {
             etcd: etcd?,
             api_server: api_server?,
@@ -53,6 +60,13 @@ impl Binaries {
             kubectl: kubectl?,
         })
     }
+}
+
+/// Where a system program is. Some are in folders that only root's `PATH` has.
+pub(crate) fn system_program(name: &str) -> Result<PathBuf> {
+    let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    folders.extend(["/usr/sbin", "/sbin"].map(PathBuf::from));
+    find(&folders, name).with_context(|| format!("{name} is not installed"))
 }
 
 fn find(folders: &[PathBuf], program: &str) -> Option<PathBuf> {
@@ -69,32 +83,42 @@ fn version_of(api_server: &Path) -> Result<String> {
 
 /// Returns a folder that holds all the programs.
 fn fetch(version: &str) -> Result<PathBuf> {
-    let cache = cache_folder()?.join(format!("kubernetes-{version}"));
+    let files = PROGRAMS.map(|program| format!("bin/{program}"));
+    let prefix = cached(&format!("kubernetes-{version}"), &files, |prefix| {
+        let Err(from_conda) = conda::install(version, &[], prefix) else { return Ok(()) };
+        drop(fs::remove_dir_all(prefix));
+        let downloaded = release::Mirrors::from_env().download(version, &prefix.join("bin"));
+        downloaded.map_err(|from_releases| {
+            anyhow!(
+                "the control plane's programs ({}) are not in KUBEBUILDER_ASSETS or PATH\n  \
+                 conda-forge: {from_conda:#}\n  release downloads: {from_releases:#}",
+                PROGRAMS.join(", ")
+            )
+        })
+    })?;
+    Ok(prefix.join("bin"))
+}
+
+/// A folder in the user's cache. `install` fills it, unless it has done so and `files` are there.
+fn cached(
+    name: &str,
+    files: &[impl AsRef<Path>],
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let cache = cache_folder()?.join(name);
     fs::create_dir_all(&cache)?;
     // Tests run in parallel, and so may several checkouts.
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
     let (prefix, complete) = (cache.join("programs"), cache.join("complete"));
-    let folder = prefix.join("bin");
-    if complete.exists() && PROGRAMS.iter().all(|program| folder.join(program).is_file()) {
-        return Ok(folder);
+    if !complete.exists() || !files.iter().all(|file| prefix.join(file).is_file()) {
+        eprintln!("fetching programs into {}", cache.display());
+        // What an interrupted attempt left behind cannot be trusted.
+        drop((fs::remove_file(&complete), fs::remove_dir_all(&prefix)));
+        install(&prefix)?;
+        File::create(complete)?;
     }
-    eprintln!("fetching Kubernetes {version} and etcd into {}", cache.display());
-    // What an interrupted attempt left behind cannot be trusted.
-    let start_afresh = || drop((fs::remove_file(&complete), fs::remove_dir_all(&prefix)));
-    start_afresh();
-    if let Err(from_conda) = conda::install(version, &prefix) {
-        start_afresh();
-        if let Err(from_releases) = release::Mirrors::from_env().download(version, &folder) {
-            bail!(
-                "the control plane's programs ({}) are not in KUBEBUILDER_ASSETS or PATH\n  \
-                 conda-forge: {from_conda:#}\n  release downloads: {from_releases:#}",
-                PROGRAMS.join(", ")
-            );
-        }
-    }
-    File::create(complete)?;
-    Ok(folder)
+    Ok(prefix)
 }
 
 fn cache_folder() -> Result<PathBuf> {

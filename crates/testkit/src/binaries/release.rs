@@ -1,16 +1,15 @@
 //! The programs as Kubernetes and etcd publish them, checked against their published checksums.
 
 use std::env::{self, consts};
-use std::fmt::Write;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use sha2::{Digest, Sha256};
 
 use super::{PROGRAMS, run};
+use crate::archive::sha256;
 
 const ETCD_VERSION: &str = "3.6.5";
 
@@ -80,13 +79,6 @@ fn save(url: &str, checksum: &str, path: &Path) -> Result<()> {
     }
     ensure!(expected == Some(&actual), "{url} does not match its published checksum");
     Ok(())
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
 }
 
 #[cfg(test)]

@@ -1,0 +1,228 @@
+//! Installing, upgrading and uninstalling.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use testkit::{Certificate, wait_until};
+
+use crate::cluster::*;
+use crate::release::{self, CHART};
+use crate::support::{assert_holds, definition};
+
+/// What a private GKE cluster's control plane can reach of its pods.
+const FIREWALL: &str = "
+nft add table inet control_plane
+nft add chain inet control_plane out '{ type filter hook output priority 0; }'
+nft add rule inet control_plane out ip daddr 10.244.0.0/22 tcp dport != '{ 443, 10250 }' \
+  tcp flags syn drop";
+const NEWER_LOGGER: &str = "example.test/busybox:3";
+
+fn deployment(request: &str) -> Value {
+    let labels = json!({"app": "shop"});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "shop"},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {
+                "metadata": {"labels": labels, "annotations": {"pillion.dev/request": request}},
+                "spec": {"containers": [{"name": "app", "image": APP}]},
+            },
+        },
+    })
+}
+
+fn logger_of(image: &str) -> Value {
+    json!({"logger": {"containers": [{"name": "logger", "image": image}]}})
+}
+
+#[test]
+fn a_release_lives_its_life_behind_a_firewall_and_under_the_restricted_level() {
+    let cluster = Cluster::start();
+    cluster.shell(FIREWALL);
+    let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    cluster.add_namespace("pillion", json!({"labels": restricted}));
+    cluster.install(&json!({}));
+
+    let replica = &cluster.replicas("pillion")[0];
+    let reach = |target: &str| {
+        let path = format!("/api/v1/namespaces/pillion/pods/{target}/proxy/health");
+        cluster.run(&format!("get --raw {path} --request-timeout=5s"))
+    };
+    assert_eq!(reach(&format!("https:{replica}:10250")).unwrap(), "ok\n");
+    assert!(reach(&format!("{replica}:9000")).is_err(), "the firewall is not in place");
+
+    // With no wait for admission: once Helm returns, the next pod must get its sidecar.
+    cluster.apply(&deployment("logger")).unwrap();
+    cluster.run("rollout status deployment/shop --timeout=2m").unwrap();
+    assert_eq!(cluster.run("exec deployment/shop -c logger -- cat /version").unwrap(), "2");
+
+    let metadata = json!({"name": "mine", "namespace": "pillion", "labels": {"app": "pillion"}});
+    let data = json!({"mine.yaml": definition("mine", NEWER_LOGGER)});
+    cluster
+        .apply(
+            &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+        )
+        .unwrap();
+    cluster.wait_for_images(&requesting("default", "mine"), &[APP, NEWER_LOGGER]);
+
+    let (ca, bundles) = (cluster.secret("pillion-ca", "ca.crt"), cluster.bundles("pillion"));
+    cluster.install(&json!({"sidecars": logger_of(NEWER_LOGGER), "logLevel": 3, "webhook": {"timeoutSeconds": 6}}));
+    cluster.wait_for_images(&requesting("default", "logger"), &[APP, NEWER_LOGGER]);
+    assert_eq!((cluster.secret("pillion-ca", "ca.crt"), cluster.bundles("pillion")), (ca, bundles));
+
+    cluster.follow("install", "Uninstall");
+    assert_eq!(cluster.run("get mutatingwebhookconfigurations -o name").unwrap(), "");
+    cluster.wait_for_images(&requesting("default", "logger"), &[APP]);
+    let kinds = "all,configmaps,secrets,leases,serviceaccounts,roles,rolebindings,pdb";
+    assert_eq!(
+        cluster.run(&format!("get {kinds} -n pillion -o name")).unwrap(),
+        "configmap/kube-root-ca.crt\nconfigmap/mine\nserviceaccount/default\n"
+    );
+    assert!(!cluster.run("get clusterroles,clusterrolebindings").unwrap().contains("pillion"));
+}
+
+#[test]
+fn rendered_manifests_apply_without_helm_and_show_no_drift() {
+    let cluster = Cluster::start();
+    let values = with_logger(&json!({"networkPolicy": {"enabled": true}, "port": 443}));
+    fs::write(cluster.path("values.yaml"), values.to_string()).unwrap();
+    cluster.follow("install", "GitOps");
+    cluster.wait_for_images(&requesting("default", "logger"), &[APP, LOGGER]);
+
+    let render = format!("helm template pillion {CHART} -n pillion -f values.yaml");
+    assert_eq!(cluster.shell(&format!("{render} | kubectl diff --server-side -f - >&2")), "");
+    let version = || {
+        cluster.get("mutatingwebhookconfiguration pillion").unwrap()["metadata"]["generation"]
+            .clone()
+    };
+    let before = version();
+    cluster.shell(&format!("{render} | kubectl apply --server-side -f -"));
+    assert_eq!(version(), before);
+
+    let may = |action: &str| {
+        let account = "--as=system:serviceaccount:pillion:pillion";
+        cluster.run(&format!("auth can-i {action} {account}")).is_ok()
+    };
+    assert!(may("update secret/pillion-ca -n pillion"));
+    for action in [
+        "list secrets -n pillion",
+        "get secret/other -n pillion",
+        "create secrets -n pillion",
+        "update lease/other -n pillion",
+        "list configmaps -n default",
+        "update configmaps -n pillion",
+        "patch mutatingwebhookconfiguration/other",
+        "patch namespaces",
+        "list pods",
+    ] {
+        assert!(!may(action), "Pillion may {action}");
+    }
+}
+
+#[test]
+fn two_releases_keep_to_their_own_pods_certificates_and_webhooks() {
+    let cluster = Cluster::start();
+    cluster.install_as("blue", "pillion", &json!({"prefixes": ["blue.test"]}));
+    let mut sidecars = logger_of(NEWER_LOGGER);
+    sidecars["relay"] = json!({"annotations": {"blue.test/request": "logger"}});
+    let green =
+        json!({"prefixes": ["green.test"], "sidecars": sidecars, "crds": {"install": false}});
+    let blues_state = || {
+        let objects = "mutatingwebhookconfiguration/blue-pillion.pillion secret/blue-pillion-ca";
+        (
+            cluster.get(&format!("-n pillion {objects}")).unwrap(),
+            cluster.bundles("blue-pillion.pillion"),
+        )
+    };
+    let before = blues_state();
+    cluster.install_as("green", "pillion", &green);
+
+    let asking =
+        |prefix: &str, name: &str| pod("default", json!({format!("{prefix}/request"): name}));
+    cluster.wait_for_images(&asking("green.test", "logger"), &[APP, NEWER_LOGGER]);
+    assert_eq!(cluster.admit(&asking("blue.test", "logger")).unwrap(), [APP, LOGGER]);
+    assert_eq!(cluster.admit(&asking("pillion.dev", "logger")).unwrap(), [APP]);
+    // Green is called after blue, so it stands for any later webhook that adds a request.
+    assert_eq!(cluster.admit(&asking("green.test", "relay")).unwrap(), [APP, LOGGER]);
+
+    let greens_ca = || cluster.secret("green-pillion-ca", "ca.crt");
+    let first_ca = greens_ca();
+    assert_eq!(cluster.bundles("green-pillion.pillion"), vec![first_ca.clone().unwrap(); 3]);
+    assert_ne!(first_ca, cluster.secret("blue-pillion-ca", "ca.crt"));
+    cluster.run("delete secret -n pillion green-pillion-ca").unwrap();
+    wait_until("green's new CA", || {
+        Ok(greens_ca()
+            .is_some_and(|ca| cluster.bundles("green-pillion.pillion")[0].starts_with(&ca)))
+    })
+    .unwrap();
+
+    cluster.run("scale -n pillion deployment/green-pillion --replicas=0").unwrap();
+    assert_holds(&cluster.refusal(&asking("green.test", "logger")), "requested.inject.green.test");
+    assert_eq!(cluster.admit(&asking("blue.test", "logger")).unwrap(), [APP, LOGGER]);
+    cluster.shell("helm uninstall green -n pillion --wait");
+    assert_eq!(cluster.admit(&asking("blue.test", "logger")).unwrap(), [APP, LOGGER]);
+    assert_eq!(blues_state(), before);
+}
+
+#[test]
+fn the_users_own_certificate_serves_on_the_hosts_network() {
+    let cluster = Cluster::start();
+    cluster.add_namespace("pillion", json!({}));
+    Certificate::for_names(&["pillion.pillion.svc"])
+        .unwrap()
+        .write_to(&cluster.path("own"))
+        .unwrap();
+    let values = with_logger(&json!({"hostNetwork": true, "port": 10260, "replicas": 1}));
+    fs::write(cluster.path("own/values.yaml"), values.to_string()).unwrap();
+    let commands = crate::manual::commands("certificates", "Your own files");
+    cluster.shell(&format!("cp {CHART} own; cd own; {commands}"));
+
+    cluster.wait_for_images(&requesting("default", "logger"), &[APP, LOGGER]);
+    assert_eq!(cluster.secret("pillion-ca", "ca.crt"), None);
+    let address =
+        "get pods -n pillion -o jsonpath={.items[0].status.podIP}/{.items[0].status.hostIP}";
+    assert_eq!(cluster.run(address).unwrap(), "10.200.0.1/10.200.0.1");
+
+    // Back to certificates of Pillion's making, on a node that has no room for a second pod.
+    cluster.install(&values);
+    let ca = cluster.secret("pillion-ca", "ca.crt").unwrap();
+    wait_until("the new bundle", || Ok(cluster.bundles("pillion") == vec![ca.clone(); 3])).unwrap();
+    cluster.wait_for_images(&requesting("default", "logger"), &[APP, LOGGER]);
+}
+
+#[test]
+fn crds_are_upgraded_and_outlive_the_release() {
+    let cluster = Cluster::start();
+    release::untar(&release::file(CHART), &cluster.path("chart"));
+    fs::create_dir_all(cluster.path("chart/files/crds")).unwrap();
+    let install_with = |description: &str| {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "description": description}});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": "samples.example.test"},
+            "spec": {
+                "group": "example.test",
+                "scope": "Cluster",
+                "names": {"kind": "Sample", "plural": "samples"},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            },
+        });
+        fs::write(cluster.path("chart/files/crds/sample.yaml"), crd.to_string()).unwrap();
+        cluster
+            .shell("helm upgrade --install pillion ./chart -n pillion --create-namespace --wait");
+        cluster.get("crd samples.example.test").unwrap()
+    };
+    install_with("first");
+    let crd = install_with("second");
+    assert_eq!(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"], "second");
+    assert_holds(
+        crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"].as_str().unwrap(),
+        "Prune=false",
+    );
+
+    cluster.shell("helm uninstall pillion -n pillion --wait");
+    assert_eq!(install_with("third")["metadata"]["uid"], crd["metadata"]["uid"]);
+}

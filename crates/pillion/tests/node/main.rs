@@ -1,0 +1,19 @@
+//! The release archive, as users get it: its image in real pods, installed by real Helm.
+//!
+//! Each test that needs a cluster has one of its own.
+
+#![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+mod availability;
+mod cluster;
+mod distribution;
+mod installing;
+mod manual;
+mod migration;
+mod outage;
+mod release;
+mod rendering;
+mod stream;
+#[expect(dead_code, reason = "most of it is for servers that run outside a cluster")]
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,139 @@
+//! What the chart renders and refuses, with no cluster.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use testkit::Output;
+use testkit::binaries::NodeBinaries;
+
+use crate::release;
+use crate::support::{assert_holds, pillion, pod};
+
+fn run(program: &str, args: &[&str], input: &str) -> Output {
+    let home = TempDir::new().unwrap();
+    let mut command = Command::new(NodeBinaries::obtain().unwrap().program(program).unwrap());
+    Output::of(command.env_clear().env("HOME", home.path()).args(args), input.as_bytes()).unwrap()
+}
+
+fn helm(args: &[&str], values: &Value) -> Output {
+    let chart = release::file(release::CHART);
+    let rest = [chart.to_str().unwrap(), "--namespace=pillion", "--values=-"];
+    run("helm", &[args, &rest].concat(), &values.to_string())
+}
+
+fn render(values: &Value) -> String {
+    helm(&["template", "pillion"], values).text().unwrap()
+}
+
+fn objects(values: &Value, kind: &str) -> Vec<Value> {
+    let to_json = ["patch", "--local", "--type=merge", "--patch={}", "--output=json", "-f-"];
+    let text = run("kubectl", &to_json, &render(values)).text().unwrap();
+    let objects = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
+    objects.map(Result::unwrap).filter(|object| object["kind"] == kind).collect()
+}
+
+fn with_every_option() -> Value {
+    json!({
+        "sidecars": {"b": {"env": [{"name": "A", "value": "1"}]}, "a": "name: a\n"},
+        "commonLabels": {"team": "platform", "tier": "1"},
+        "namespaceSelector": {"matchLabels": {"b": "2", "a": "1"}},
+        "certificates": {"source": "cert-manager"},
+        "serviceMonitor": {"enabled": true},
+        "networkPolicy": {"enabled": true},
+    })
+}
+
+#[test]
+fn it_renders_the_same_bytes_every_time_with_no_hooks() {
+    for values in [json!({}), with_every_option()] {
+        let first = render(&values);
+        assert!((0..4).all(|_| render(&values) == first));
+        assert!(!first.contains("helm.sh/hook") && !first.contains("caBundle"));
+        helm(&["lint", "--strict"], &values).text().unwrap();
+    }
+}
+
+#[test]
+fn values_that_cannot_work_are_refused_with_the_reason() {
+    let exists_with_values = json!([{"key": "a", "operator": "Exists", "values": ["b"]}]);
+    for (values, reason) in [
+        (json!({"hostNetwork": true}), "port 10250, because the kubelet listens there"),
+        (json!({"hostNetwork": true, "port": 443}), "only root may listen below 1024"),
+        (json!({"port": 9000}), "port and metricsPort are both 9000"),
+        (json!({"replica": 3}), "'replica' not allowed"),
+        (json!({"prefixes": []}), "/prefixes"),
+        (json!({"prefixes": ["a.test/request"]}), "/prefixes/0"),
+        (json!({"webhook": {"failurePolicy": {"other": "Open"}}}), "/webhook/failurePolicy/other"),
+        (json!({"fullnameOverride": "1st"}), "fullnameOverride"),
+        (json!({"certificates": {"source": "files"}}), "secretName must name a Secret"),
+        (json!({"certificates": {"files": {"secretName": "a"}}}), "would be ignored"),
+        (json!({"namespaceSelector": {"matchExpressions": exists_with_values}}), "take none"),
+        (json!({"sidecars": {"a": "name: a", "a.yaml": "name: b"}}), "both stand for the file"),
+    ] {
+        let error = helm(&["template", "pillion"], &values).text().unwrap_err();
+        assert_holds(&error.to_string(), reason);
+    }
+}
+
+#[test]
+fn both_failure_policies_are_values() {
+    let policies = |values| {
+        let configuration = objects(&values, "MutatingWebhookConfiguration").remove(0);
+        let entries = configuration["webhooks"].as_array().unwrap().iter();
+        entries.map(|entry| entry["failurePolicy"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(policies(json!({})), ["Fail", "Fail", "Ignore"]);
+    let swapped = json!({"webhook": {"failurePolicy": {"dependent": "Ignore", "other": "Fail"}}});
+    assert_eq!(policies(swapped), ["Ignore", "Ignore", "Fail"]);
+}
+
+#[test]
+fn a_feature_that_is_off_has_no_permissions() {
+    let values = json!({"watchNamespaces": false, "certificates": {"source": "cert-manager"}});
+    assert!(objects(&values, "ClusterRole").is_empty());
+    let roles = objects(&values, "Role");
+    let rules = roles.iter().flat_map(|role| role["rules"].as_array().unwrap());
+    let resources: Vec<_> = rules.map(|rule| rule["resources"].clone()).collect();
+    assert_eq!(resources, [json!(["leases"]), json!(["configmaps"])]);
+}
+
+#[test]
+fn cert_manager_is_asked_for_the_certificate_that_the_pods_mount() {
+    let values = with_every_option();
+    let certificates = objects(&values, "Certificate");
+    let leaf = certificates.iter().find(|it| it["metadata"]["name"] == "pillion").unwrap();
+    assert_eq!(leaf["spec"]["dnsNames"], json!(["pillion.pillion.svc"]));
+    let pod = &objects(&values, "Deployment")[0]["spec"]["template"]["spec"];
+    assert_eq!(pod["volumes"][0]["secret"]["secretName"], leaf["spec"]["secretName"]);
+    let webhooks = &objects(&values, "MutatingWebhookConfiguration")[0]["metadata"];
+    assert_eq!(webhooks["annotations"]["cert-manager.io/inject-ca-from"], "pillion/pillion");
+}
+
+#[test]
+fn text_in_a_sidecar_reaches_the_pod_as_it_was_written() {
+    let texts = ["{{ .Release.Name }}", "yes", "010", "a: b\n---\n  c\n\n", " #'\"\\", "é"];
+    let container = json!({"name": "a", "image": "a", "args": texts, "workingDir": "end\n"});
+    let sidecars = json!({
+        "base": {"containers": [container]},
+        "child": "name: child\ninherits: base.yaml\n",
+    });
+    let folder = TempDir::new().unwrap();
+    let rendered = folder.path().join("rendered.yaml");
+    fs::write(&rendered, objects(&json!({"sidecars": sidecars}), "ConfigMap")[0].to_string())
+        .unwrap();
+    let args = ["inject", "-s", rendered.to_str().unwrap(), "-o", "json"];
+    let injected = pillion(&args, pod("child").to_string()).1.json().unwrap();
+    assert_eq!(injected["spec"]["containers"][1], container);
+}
+
+#[test]
+fn the_manual_names_every_value() {
+    let page = fs::read_to_string(release::file("docs/install.md")).unwrap();
+    let schema = include_str!("../../../../charts/pillion/values.schema.json");
+    let schema: Value = serde_json::from_str(schema).unwrap();
+    for name in schema["properties"].as_object().unwrap().keys().filter(|it| *it != "global") {
+        assert_holds(&page, &format!("`{name}"));
+    }
+}

@@ -1,0 +1,132 @@
+//! A cluster of one node, with a real kubelet and containerd, whose pods run.
+//!
+//! It has no DNS and can pull nothing. It holds the images `example.test/busybox:1`, `:2` and `:3`,
+//! whose containers wait until they are stopped.
+
+mod busybox;
+mod cgroups;
+mod config;
+
+use std::ops::Deref;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Result;
+
+use self::cgroups::Cgroups;
+use crate::binaries::NodeBinaries;
+use crate::sandbox::{self, Sandbox};
+use crate::{Certificate, ControlPlane, Output, Process, wait_until};
+
+/// A running cluster. It can be used as its [`ControlPlane`].
+pub struct Node {
+    // Dropped in this order: a cgroup can be removed only once its processes have ended.
+    daemons: Vec<Process>,
+    control_plane: ControlPlane,
+    cgroups: Cgroups,
+    binaries: NodeBinaries,
+}
+
+impl Deref for Node {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.control_plane
+    }
+}
+
+impl Node {
+    /// Starts one, and waits until it takes pods.
+    pub fn start() -> Result<Self> {
+        let binaries = NodeBinaries::obtain()?;
+        let certificate = Certificate::for_names(&["127.0.0.1", sandbox::ADDRESS, "10.96.0.1"])?;
+        let sandbox = |home: &Path| Sandbox::start(home).map(Some);
+        let control_plane =
+            ControlPlane::start_in(&certificate, binaries.control_plane()?, sandbox)?;
+        let mut this =
+            Self { daemons: Vec::new(), control_plane, cgroups: Cgroups::default(), binaries };
+        config::write(&this.path(""), &this.binaries.network_plugins())?;
+
+        this.start_daemon("containerd", &["--config=containerd.toml"])?;
+        this.wait_until_succeeds("ctr", &["version"])?;
+        for image in busybox::images(&this.binaries.program("busybox")?)? {
+            this.load_image(&image)?;
+        }
+        let kubeconfig = &format!("--kubeconfig={}", this.kubeconfig().display());
+        this.start_daemon(
+            "kube-scheduler",
+            &[kubeconfig, "--leader-elect=false", "--secure-port=0"],
+        )?;
+        let address = &format!("--node-ip={}", sandbox::ADDRESS);
+        this.start_daemon("kubelet", &[kubeconfig, "--config=kubelet.json", address])?;
+        let pods = &format!("--cluster-cidr={}", config::POD_RANGE);
+        // The last two keep it from changing the machine's own settings.
+        let proxy = ["--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0"];
+        this.start_daemon("kube-proxy", &[&[&**kubeconfig, pods], &proxy[..]].concat())?;
+        this.wait_until_succeeds(
+            "kubectl",
+            &["wait", "--for=condition=Ready", "node/node-1", "--timeout=1s"],
+        )?;
+        Ok(this)
+    }
+
+    /// Runs a program on the node, such as `helm` or `nft`, as the cluster's administrator.
+    pub fn execute(&self, program: &str, args: &[&str], input: impl AsRef<[u8]>) -> Result<Output> {
+        Output::of(self.command(program)?.args(args), input.as_ref())
+    }
+
+    /// Makes an image archive's image available to pods.
+    pub fn load_image(&self, archive: &[u8]) -> Result<()> {
+        self.execute("ctr", &["images", "import", "-"], archive)?.text().map(drop)
+    }
+
+    /// Has the kubelet run a static pod.
+    pub fn add_static_pod(&self, name: &str, manifest: &str) -> Result<()> {
+        Ok(fs::write(self.path(config::STATIC_PODS).join(format!("{name}.yaml")), manifest)?)
+    }
+
+    fn command(&self, program: &str) -> Result<Command> {
+        let mut command = self.control_plane.command(&self.binaries.program(program)?);
+        let path =
+            self.binaries.folders().into_iter().chain(env::split_paths(sandbox::SYSTEM_PATH));
+        command.env("PATH", env::join_paths(path)?).env("KUBECONFIG", self.kubeconfig());
+        command.env("CONTAINERD_NAMESPACE", "k8s.io");
+        Ok(command)
+    }
+
+    fn start_daemon(&mut self, program: &str, args: &[&str]) -> Result<()> {
+        let log = self.path(&format!("{program}.log"));
+        self.daemons.push(Process::spawn(self.command(program)?.args(args), &log)?);
+        Ok(())
+    }
+
+    fn wait_until_succeeds(&mut self, program: &str, args: &[&str]) -> Result<()> {
+        wait_until(&format!("{program} {}", args.join(" ")), || {
+            self.daemons.iter_mut().try_for_each(Process::ensure_running)?;
+            Ok(self.execute(program, args, "")?.succeeded())
+        })
+    }
+
+    /// What a failed test's reader wants to know.
+    fn report(&self) -> String {
+        let logs = "find /var/log/pods -name '*.log' -exec tail --verbose --lines=25 {} +";
+        let script = format!(
+            "kubectl get pods -A --field-selector=spec.nodeName=node-1; \
+             kubectl events -A --types=Warning | tail -n 20; {logs}"
+        );
+        self.execute("sh", &["-c", &script], "").map(|it| it.stdout).unwrap_or_default()
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the cluster's state:\n{}", self.report());
+        }
+        // With the kubelet gone, the list of containers is final.
+        self.daemons.truncate(1);
+        let containers = self.execute("ctr", &["containers", "list", "--quiet"], "");
+        self.cgroups.containers = containers.map(|it| it.stdout).unwrap_or_default();
+    }
+}
