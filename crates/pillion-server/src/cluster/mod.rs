@@ -76,6 +76,7 @@ pub(crate) async fn client(options: &ClusterOptions) -> Result<Option<Client>, C
 pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => format!("{}: {}", status.code, status.message),
+        kube::Error::Service(cause) => format!("cannot reach the API server: {}", causes(&**cause)),
         _ => causes(error),
     }
 }

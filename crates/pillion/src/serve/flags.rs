@@ -28,7 +28,7 @@ pub(crate) struct Flags {
     #[command(flatten)]
     injection: InjectionFlags,
 
-    /// Serve only the namespaces with these labels, as `kubectl --selector` takes them
+    /// Serve only the namespaces with these labels, written as for kubectl's selectors
     #[arg(long, value_name = "SELECTOR", help_heading = "Injection")]
     namespace_selector: Option<Selector>,
 

@@ -177,10 +177,17 @@ fn sigterm_lets_a_request_that_has_begun_finish() {
 
 #[test]
 fn during_the_shutdown_delay_it_is_unready_but_serves() {
-    let mut server = serve(&["--shutdown-delay=600"]);
+    let mut server = serve(&[PLAIN_HTTP[0], "--shutdown-delay=600"]);
     server.process.signal(Signal::TERM).unwrap();
     wait_until("unreadiness", || Ok(server.lifecycle.get("/readyz")?.status == 503)).unwrap();
     assert!(served_image(&server, "logger").is_some());
+
+    // A caller that would keep its connection is sent back to the endpoints.
+    let mut stream = TcpStream::connect(server.webhook.address).unwrap();
+    write!(stream, "POST /mutate HTTP/1.1\r\ncontent-length: 0\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    assert_holds(&answer, "connection: close");
 }
 
 #[test]

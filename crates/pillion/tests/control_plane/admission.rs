@@ -145,3 +145,26 @@ fn yaml_is_read_and_written_as_kubectl_reads_it() {
         expected.as_object_mut().unwrap().remove("escaped");
     }
 }
+
+#[test]
+fn a_namespace_selector_confines_admission_and_follows_labels_at_once() {
+    let cluster = ControlPlane::start().unwrap();
+    let selector = "--namespace-selector=injector in (both, pillion),!legacy";
+    let server = install(&cluster, &cluster.kubeconfig(), &[selector]);
+    for (labels, containers) in
+        [("injector=old", 1), ("injector=both", 2), ("injector=pillion", 2), ("injector-", 1)]
+    {
+        kubectl(&cluster, &format!("label namespace default --overwrite {labels}"));
+        let count = || images(&cluster.dry_run(&pod("logger")).unwrap().json().unwrap()).len();
+        if containers == 2 {
+            assert_eq!(count(), 2, "a pod right after {labels} missed its sidecar");
+        } else {
+            testkit::wait_until(labels, || Ok(count() == 1)).unwrap();
+        }
+    }
+    assert_holds(&server.process.log(), "unselected_namespace");
+
+    let mut elsewhere = review(&pod("logger"));
+    elsewhere["request"]["namespace"] = "absent".into();
+    assert_eq!(post(&server, &elsewhere).status, 503);
+}

@@ -3,6 +3,8 @@
 #![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod admission;
+mod certificates;
+mod election;
 mod permissions;
 #[path = "../support/mod.rs"]
 mod support;

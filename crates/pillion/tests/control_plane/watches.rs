@@ -110,6 +110,7 @@ fn serving_goes_on_while_the_api_server_is_down_and_catches_up_afterwards() {
 
     // One that starts now cannot know what is in ConfigMaps, and does not call it unknown.
     let newcomer = serve(&cluster.kubeconfig(), &[]);
+    newcomer.wait_for_log("cannot reach the API server: ").unwrap();
     assert_eq!(newcomer.lifecycle.get("/readyz").unwrap().status, 503);
     assert_eq!(post(&newcomer, &review(&pod("a"))).status, 503);
     assert!(served_image(&newcomer, "logger").is_some());

@@ -17,10 +17,12 @@ fn no_pod_fails_or_misses_its_sidecar_through_renewals_and_a_rolling_restart() {
     let cluster = Cluster::start();
     cluster
         .install(&json!({"certificates": {"self": {"caLifetime": "75s", "leafLifetime": "30s"}}}));
-    cluster.add_namespace("shop", json!({"annotations": {"pillion.dev/request": "logger"}}));
+    cluster.add_namespace("shop", &json!({"annotations": {"pillion.dev/request": "logger"}}));
     // A fault refuses the first kind of pod, and lets the second start bare.
     let pods = [requesting("default", "logger"), unannotated("shop")];
-    pods.iter().for_each(|pod| cluster.wait_for_images(pod, &[APP, LOGGER]));
+    for pod in &pods {
+        cluster.wait_for_images(pod, &[APP, LOGGER]);
+    }
     let first_replicas = cluster.replicas("pillion");
     let leaves_issued = |replica: &str| {
         let log = cluster.run(&format!("logs -n pillion {replica} --since=10m")).unwrap();
@@ -29,8 +31,9 @@ fn no_pod_fails_or_misses_its_sidecar_through_renewals_and_a_rolling_restart() {
 
     assert_undisturbed(&cluster, &pods, || {
         let first_ca = ca(&cluster).unwrap();
-        wait_until("the CA's renewal, and the end of the old one's overlap", || {
-            std::thread::sleep(std::time::Duration::from_millis(500));
+        let renewal = r"--for=jsonpath={.data.previous\.crt} --timeout=2m";
+        cluster.run(&format!("wait -n pillion secret/pillion-ca {renewal}")).unwrap();
+        wait_until("the end of the old CA's overlap", || {
             Ok(cluster.bundles("pillion").iter().all(|bundle| !bundle.contains(&first_ca)))
         })
         .unwrap();

@@ -3,10 +3,10 @@
 use std::fs;
 use std::ops::Deref;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use testkit::{Node, Output, wait_until};
 
+use crate::support::{decode, images};
 use crate::{manual, release};
 
 pub(crate) const APP: &str = "example.test/busybox:1";
@@ -57,7 +57,7 @@ impl Cluster {
         self.execute("helm", &[&args[..], &flags].concat(), values).unwrap().text().unwrap();
     }
 
-    pub(crate) fn add_namespace(&self, name: &str, metadata: Value) {
+    pub(crate) fn add_namespace(&self, name: &str, metadata: &Value) {
         let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         namespace["metadata"]["name"] = name.into();
         self.apply(&namespace).unwrap();
@@ -68,7 +68,7 @@ impl Cluster {
     /// The images that admission leaves a pod with, or why it is refused.
     pub(crate) fn admit(&self, pod: &Value) -> Result<Vec<String>, String> {
         let pod = self.dry_run(pod).and_then(Output::json).map_err(|error| error.to_string())?;
-        Ok(crate::support::images(&pod).into_iter().map(str::to_owned).collect())
+        Ok(images(&pod).into_iter().map(str::to_owned).collect())
     }
 
     /// The API server learns of a change to webhooks or namespaces a moment after it is stored.
@@ -101,10 +101,6 @@ impl Cluster {
         let entries = configuration["webhooks"].as_array().unwrap().iter();
         entries.map(|it| decode(&it["clientConfig"]["caBundle"]).unwrap_or_default()).collect()
     }
-}
-
-fn decode(field: &Value) -> Option<String> {
-    Some(String::from_utf8(BASE64_STANDARD.decode(field.as_str()?).unwrap()).unwrap())
 }
 
 pub(crate) fn with_logger(values: &Value) -> Value {

@@ -55,8 +55,9 @@ fn cargo_installs_it_from_a_git_url() {
     for shared in ["config", "config.toml", "registry", ".package-cache"] {
         std::os::unix::fs::symlink(users_home.join(shared), home.join(shared)).unwrap();
     }
-    let mut install = Command::new(env!("CARGO"));
-    install.env("CARGO_HOME", home).current_dir(&folder);
+    // The compiler must not starve another test's cluster.
+    let mut install = Command::new("nice");
+    install.arg(env!("CARGO")).env("CARGO_HOME", home).current_dir(&folder);
     install.args(["install", "--locked", "--debug", "pillion", "--root=installed", "--git"]);
     install.arg(format!("file://{}", repository.display()));
     run(install.arg("--target-dir").arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("install")));

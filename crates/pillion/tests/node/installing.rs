@@ -9,12 +9,13 @@ use crate::cluster::*;
 use crate::release::{self, CHART};
 use crate::support::{assert_holds, definition};
 
-/// What a private GKE cluster's control plane can reach of its pods.
+/// What a private GKE cluster's control plane can reach of its pods. It answers those that
+/// call it, so a SYN-ACK passes.
 const FIREWALL: &str = "
 nft add table inet control_plane
 nft add chain inet control_plane out '{ type filter hook output priority 0; }'
 nft add rule inet control_plane out ip daddr 10.244.0.0/22 tcp dport != '{ 443, 10250 }' \
-  tcp flags syn drop";
+  tcp flags '& (syn | ack)' == syn drop";
 const NEWER_LOGGER: &str = "example.test/busybox:3";
 
 fn deployment(request: &str) -> Value {
@@ -42,7 +43,7 @@ fn a_release_lives_its_life_behind_a_firewall_and_under_the_restricted_level() {
     let cluster = Cluster::start();
     cluster.shell(FIREWALL);
     let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-    cluster.add_namespace("pillion", json!({"labels": restricted}));
+    cluster.add_namespace("pillion", &json!({"labels": restricted}));
     cluster.install(&json!({}));
 
     let replica = &cluster.replicas("pillion")[0];
@@ -169,7 +170,7 @@ fn two_releases_keep_to_their_own_pods_certificates_and_webhooks() {
 #[test]
 fn the_users_own_certificate_serves_on_the_hosts_network() {
     let cluster = Cluster::start();
-    cluster.add_namespace("pillion", json!({}));
+    cluster.add_namespace("pillion", &json!({}));
     Certificate::for_names(&["pillion.pillion.svc"])
         .unwrap()
         .write_to(&cluster.path("own"))

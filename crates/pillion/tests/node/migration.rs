@@ -53,7 +53,7 @@ fn namespaces_move_to_the_chart_and_back_and_no_pod_misses_its_sidecar() {
     // With this prefix alone, the old installation's record can be told from the new one's.
     let prefix = "env:\n        - {name: ANNOTATION_NAMESPACE, value: injector.tumblr.com}";
     install_the_old_way(&cluster, |manifests| manifests.replace("env:", prefix));
-    cluster.add_namespace("shop", json!({}));
+    cluster.add_namespace("shop", &json!({}));
     let wait_for_injectors = |expected: [&str; 2]| {
         for (namespace, prefix) in ["shop", "default"].into_iter().zip(expected) {
             wait_until(&format!("{prefix} to serve {namespace}"), || {

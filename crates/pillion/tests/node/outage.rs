@@ -19,7 +19,7 @@ fn only_pods_that_depend_on_pillion_are_refused_and_its_own_come_back() {
         "labels": {"pillion.dev/required": "true"},
         "annotations": {"pillion.dev/request": "logger"},
     });
-    cluster.add_namespace("pillion", required);
+    cluster.add_namespace("pillion", &required);
     cluster.install(&json!({}));
     cluster.wait_for_images(&unannotated("pillion"), &[APP, LOGGER]);
     take_down(&cluster);
@@ -63,14 +63,16 @@ fn only_pods_that_depend_on_pillion_are_refused_and_its_own_come_back() {
 fn the_manuals_ways_to_bypass_pillion_work_and_can_be_undone() {
     let cluster = Cluster::start();
     cluster.install(&json!({}));
-    cluster.add_namespace("shop", json!({"labels": {"pillion.dev/required": "true"}}));
+    cluster.add_namespace("shop", &json!({"labels": {"pillion.dev/required": "true"}}));
     let pods = [requesting("shop", "logger"), requesting("default", "logger")];
     let create = |name: &str, mut pod: serde_json::Value| {
         pod["metadata"]["name"] = name.into();
         cluster.apply(&pod).unwrap();
     };
     let wait_for_refusals = || {
-        pods.iter().for_each(|it| assert_holds(&cluster.refusal(it), "failed calling webhook"));
+        for it in &pods {
+            assert_holds(&cluster.refusal(it), "failed calling webhook");
+        }
     };
     cluster.wait_for_images(&pods[0], &[APP, LOGGER]);
     create("injected", pods[0].clone());
@@ -89,12 +91,13 @@ fn the_manuals_ways_to_bypass_pillion_work_and_can_be_undone() {
     wait_for_refusals();
 
     cluster.follow("emergency", "Remove the webhooks");
-    pods.iter().for_each(|pod| cluster.wait_for_images(pod, &[APP]));
+    for pod in &pods {
+        cluster.wait_for_images(pod, &[APP]);
+    }
     cluster.follow("emergency", "Restore the webhooks");
     wait_for_refusals();
     assert_eq!(cluster.follow("emergency", "Afterwards"), "shop bare\n");
 
     cluster.run("uncordon node-1").unwrap();
-    cluster.install(&json!({"webhook": {"timeoutSeconds": 6}}));
     cluster.wait_for_images(&pods[0], &[APP, LOGGER]);
 }

@@ -1,4 +1,4 @@
-//! What both tiers of this crate's tests use.
+//! What the tiers of this crate's tests use.
 
 use std::process::Command;
 
@@ -59,8 +59,8 @@ pub(crate) fn post(server: &Server, review: &Value) -> testkit::Response {
 pub(crate) fn served_image(server: &Server, request: &str) -> Option<String> {
     let mut pod = pod(request);
     let answer = post(server, &review(&pod)).json().unwrap();
-    let patch = BASE64_STANDARD.decode(answer["response"]["patch"].as_str()?).unwrap();
-    json_patch::patch(&mut pod, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
+    let patch = decode(&answer["response"]["patch"])?;
+    json_patch::patch(&mut pod, &serde_json::from_str::<json_patch::Patch>(&patch).unwrap())
         .unwrap();
     images(&pod).get(1).map(ToString::to_string)
 }
@@ -68,6 +68,11 @@ pub(crate) fn served_image(server: &Server, request: &str) -> Option<String> {
 pub(crate) fn wait_for_image(server: &Server, request: &str, image: Option<&str>) {
     let what = format!("{request} to give {image:?}");
     testkit::wait_until(&what, || Ok(served_image(server, request).as_deref() == image)).unwrap();
+}
+
+/// The text in a field that Kubernetes writes as base64.
+pub(crate) fn decode(field: &Value) -> Option<String> {
+    Some(String::from_utf8(BASE64_STANDARD.decode(field.as_str()?).unwrap()).unwrap())
 }
 
 #[track_caller]
