@@ -188,9 +188,23 @@ fn the_users_own_certificate_serves_on_the_hosts_network() {
 
     // Back to certificates of Pillion's making, on a node that has no room for a second pod.
     cluster.install(&values);
-    let ca = cluster.secret("pillion-ca", "ca.crt").unwrap();
-    wait_until("the new bundle", || Ok(cluster.bundles("pillion") == vec![ca.clone(); 3])).unwrap();
+    wait_until("the new bundle", || {
+        let ca = cluster.secret("pillion-ca", "ca.crt");
+        Ok(ca.is_some_and(|ca| cluster.bundles("pillion") == vec![ca; 3]))
+    })
+    .unwrap();
     cluster.wait_for_images(&requesting("default", "logger"), &[APP, LOGGER]);
+
+    // And over again, now that Pillion has written caBundle.
+    cluster.shell(&format!(
+        "cd own; {}",
+        commands
+            .replace("helm install", "helm upgrade --force-conflicts")
+            .replace("kubectl create", "#")
+    ));
+    let ca = fs::read_to_string(cluster.path("own/ca.crt")).unwrap();
+    cluster.wait_for_images(&requesting("default", "logger"), &[APP, LOGGER]);
+    assert_eq!(cluster.bundles("pillion"), vec![ca; 3]);
 }
 
 #[test]
