@@ -15,7 +15,7 @@ sidecars: {}
 #    containers:
 #    - {name: logger, image: "busybox:1.37", command: [sleep, infinity]}
 
-# Which ConfigMaps hold definitions. `sidecars` becomes one of them.
+# Which ConfigMaps of your own hold more definitions.
 definitions:
   # The release's namespace if empty.
   namespace: ""

@@ -17,6 +17,20 @@
 {{- fail (printf "%q cannot be a Service's name, which starts with a letter and has up to 63 characters; set fullnameOverride" $name) -}}
 {{- end -}}
 
+{{- if kindIs "float64" .Values.image.tag -}}
+{{- fail "image.tag is read as a number, which may change its spelling; put it in quotes" -}}
+{{- end -}}
+
+{{- range $name, $lifetime := .Values.certificates.self -}}
+{{- $seconds := 0 -}}
+{{- range $unit, $length := dict "h" 3600 "m" 60 "s" 1 -}}
+{{- $seconds = regexFind (printf "[0-9]+%s" $unit) $lifetime | trimSuffix $unit | atoi | mul $length | add $seconds -}}
+{{- end -}}
+{{- if or (not (regexMatch "^([0-9]{1,9}h)?([0-9]{1,9}m)?([0-9]{1,9}s)?$" $lifetime)) (lt $seconds 10) (gt $seconds 3153600000) -}}
+{{- fail (printf "certificates.self.%s is %q; use hours, minutes and seconds, as in 720h or 1h30m, from 10s to 876000h" $name $lifetime) -}}
+{{- end -}}
+{{- end -}}
+
 {{- with .Values.certificates -}}
 {{- if and (eq .source "files") (not .files.secretName) -}}
 {{- fail "certificates.source is files, so certificates.files.secretName must name a Secret with tls.crt and tls.key" -}}

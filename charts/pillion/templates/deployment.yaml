@@ -65,7 +65,7 @@ spec:
           {{- if .digest }}
           image: {{ printf "%s@%s" .repository .digest | quote }}
           {{- else }}
-          image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion | toString) | quote }}
           {{- end }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
@@ -86,6 +86,7 @@ spec:
             - --leader-lease={{ $name }}
             - --shutdown-delay={{ int .Values.shutdownDelay }}
             - --config-directory=/conf
+            - --configmap={{ $name }}-sidecars
             - --watch-configmaps=on
             - --configmap-namespace={{ include "pillion.definitionsNamespace" . }}
             - --configmap-labels={{ include "pillion.selectorText" (dict "matchLabels" (include "pillion.definitionLabels" . | fromYaml)) }}

@@ -27,6 +27,10 @@ subjects:
   resources: [leases]
   resourceNames: [{{ include "pillion.fullname" . | quote }}]
   verbs: [get, create, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ include "pillion.fullname" . }}-sidecars]
+  verbs: [get, list, watch]
 {{- if eq .Values.certificates.source "self" }}
 - apiGroups: [""]
   resources: [secrets]

@@ -36,6 +36,8 @@ pub struct Options {
     pub config_map_namespace: Option<String>,
     /// Their label selector. An empty one selects all.
     pub config_map_selector: String,
+    /// One more ConfigMap of definitions, in the namespace of the pod or the kubeconfig context.
+    pub named_config_map: Option<String>,
     /// Whether Namespaces are read, for their default requests.
     pub namespaces: Switch,
     /// The choices of injection.
@@ -59,6 +61,7 @@ impl Default for Options {
             config_maps: Switch::Auto,
             config_map_namespace: None,
             config_map_selector: String::new(),
+            named_config_map: None,
             namespaces: Switch::Auto,
             settings: Settings::default(),
         }

@@ -7,6 +7,7 @@ mod review;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use hyper::StatusCode;
 use pillion_core::catalog::Catalog;
 use pillion_core::inject::{Code, Fact, Facts, Namespace, Outcome, Settings, Target, inject};
@@ -86,14 +87,16 @@ impl Admission {
         }
         let lacks_definition =
             outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition);
-        match config_maps.as_ref().filter(|_| lacks_definition) {
-            Some(source) if source.status.is_pending() => Err(not_loaded(source.status.name)),
-            Some(source) if source.status.is_readable() => {
-                let newer = briefly(source.read_live()).await;
-                Ok(self.inject(target, newer.as_ref().unwrap_or(&store.catalog()), &namespace))
-            }
-            _ => Ok(outcome),
+        if !lacks_definition {
+            return Ok(outcome);
         }
+        if let Some(source) = config_maps.iter().find(|it| it.status.is_pending()) {
+            return Err(not_loaded(source.status.name));
+        }
+        let readable = config_maps.iter().filter(|it| it.status.is_readable());
+        let newer = briefly(join_all(readable.map(|source| source.read_live()))).await;
+        let newer = newer.iter().flatten().next();
+        Ok(self.inject(target, newer.unwrap_or(&store.catalog()), &namespace))
     }
 
     fn inject(

@@ -1,4 +1,4 @@
-//! Definitions from labelled ConfigMaps.
+//! Definitions from ConfigMaps.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -14,7 +14,6 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::store::{Source, Store};
-use crate::Options;
 use crate::watch::{Change, Status, Watch};
 
 /// However many pods ask for an unknown sidecar, the API server is asked this often at most.
@@ -25,12 +24,21 @@ const ROOT_CA: &str = "kube-root-ca.crt";
 pub(crate) struct ConfigMaps {
     pub(crate) status: Status,
     api: Api<ConfigMap>,
-    selector: String,
+    source: Source,
+    labels: String,
+    fields: String,
     store: Arc<Store>,
     /// What the store has, by name.
     loaded: RwLock<BTreeMap<String, Loaded>>,
     /// Holding the lock makes other requests wait for the result and share it.
     live_read: Mutex<Option<LiveRead>>,
+}
+
+/// Which ConfigMaps. With no namespace, they are in the pod's own.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    Labelled { namespace: Option<&'a str>, labels: &'a str },
+    Named(&'a str),
 }
 
 struct Loaded {
@@ -47,18 +55,28 @@ impl ConfigMaps {
     pub(super) fn follow(
         client: Client,
         status: Status,
-        options: &Options,
+        scope: Scope<'_>,
         store: &Arc<Store>,
         stop: &CancellationToken,
     ) -> Arc<Self> {
-        let api = match &options.config_map_namespace {
+        let (source, namespace, labels, fields) = match scope {
+            Scope::Labelled { namespace, labels } => {
+                (Source::ConfigMaps, namespace, labels.to_owned(), String::new())
+            }
+            Scope::Named(name) => {
+                (Source::NamedConfigMap, None, String::new(), format!("metadata.name={name}"))
+            }
+        };
+        let api = match namespace {
             Some(namespace) => Api::namespaced(client, namespace),
             None => Api::default_namespaced(client),
         };
         let source = Arc::new(Self {
             status,
             api,
-            selector: options.config_map_selector.clone(),
+            source,
+            labels,
+            fields,
             store: Arc::clone(store),
             loaded: RwLock::default(),
             live_read: Mutex::default(),
@@ -68,13 +86,13 @@ impl ConfigMaps {
     }
 
     async fn run(self: Arc<Self>) {
-        let Self { api, selector, status, store, .. } = &*self;
+        let Self { api, labels, fields, status, store, .. } = &*self;
         let apply = |change: Change<Loaded>| {
             let mut loaded = self.loaded.write().unwrap_or_else(PoisonError::into_inner);
             change.apply_to(&mut loaded);
-            store.replace(Source::ConfigMaps, loaded.values().map(|it| &it.definitions).collect());
+            store.replace(self.source, loaded.values().map(|it| &it.definitions).collect());
         };
-        Watch { api, labels: selector, fields: "", status, keep: load, apply }.run().await;
+        Watch { api, labels, fields, status, keep: load, apply }.run().await;
     }
 
     /// A catalog of the ConfigMaps that exist now, if the store's lags. The caller bounds the wait.
@@ -95,7 +113,7 @@ impl ConfigMaps {
     }
 
     async fn newer_catalog(&self) -> Option<Catalog> {
-        let params = ListParams::default().labels(&self.selector);
+        let params = ListParams::default().labels(&self.labels).fields(&self.fields);
         let is_loaded = |name: &str, version| {
             let loaded = self.loaded.read().unwrap_or_else(PoisonError::into_inner);
             loaded.get(name).is_some_and(|loaded| loaded.version == version)
@@ -106,7 +124,7 @@ impl ConfigMaps {
         }
         let current: Vec<_> = self.api.list(&params).await.ok()?.into_iter().map(load).collect();
         let definitions = current.iter().map(|it| &it.definitions).collect();
-        Some(self.store.preview(Source::ConfigMaps, &definitions))
+        Some(self.store.preview(self.source, &definitions))
     }
 }
 

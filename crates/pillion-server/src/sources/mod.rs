@@ -7,7 +7,7 @@ mod store;
 
 use std::sync::Arc;
 
-use config_maps::ConfigMaps;
+use config_maps::{ConfigMaps, Scope};
 use kube::Client;
 use namespaces::Namespaces;
 use store::Store;
@@ -20,7 +20,7 @@ use crate::{Error, Options, Switch};
 
 pub(crate) struct Sources {
     pub(crate) store: Arc<Store>,
-    pub(crate) config_maps: Option<Arc<ConfigMaps>>,
+    pub(crate) config_maps: Vec<Arc<ConfigMaps>>,
     pub(crate) namespaces: Option<Arc<Namespaces>>,
 }
 
@@ -37,7 +37,15 @@ impl Sources {
             (Switch::Off, _) | (_, None) => Ok(None),
             (_, Some(client)) => Ok(Some((client.clone(), Status::new(name, switch, metrics)))),
         };
-        let config_maps = feature("configmaps", options.config_maps)?;
+        let namespace = options.config_map_namespace.as_deref();
+        let labelled = Scope::Labelled { namespace, labels: &options.config_map_selector };
+        let mut config_maps =
+            Vec::from_iter(feature("configmaps", options.config_maps)?.map(|it| (it, labelled)));
+        if let Some(name) = &options.named_config_map {
+            client.ok_or(Error::NeedsCluster("--configmap"))?;
+            config_maps
+                .extend(feature("configmap", Switch::On)?.map(|it| (it, Scope::Named(name))));
+        }
         let namespaces = match options.namespaces {
             switch if options.settings.namespace_selector.is_empty() => switch,
             _ if client.is_none() => return Err(Error::NeedsCluster("--namespace-selector")),
@@ -50,7 +58,7 @@ impl Sources {
         let path = &options.config_directory;
         let folder = folder::Follower::start(path, &store, metrics.source_up("folder"), stop);
         match folder {
-            Err(source) if config_maps.is_none() => {
+            Err(source) if config_maps.is_empty() => {
                 return Err(Error::NoSource { path: path.clone(), source });
             }
             Err(error) => info!(folder = %path.display(), %error, "no folder of definitions yet"),
@@ -58,8 +66,11 @@ impl Sources {
             Ok(()) => {}
         }
         Ok(Self {
-            config_maps: config_maps
-                .map(|(client, status)| ConfigMaps::follow(client, status, options, &store, stop)),
+            config_maps: (config_maps.into_iter())
+                .map(|((client, status), scope)| {
+                    ConfigMaps::follow(client, status, scope, &store, stop)
+                })
+                .collect(),
             namespaces: namespaces
                 .map(|(client, status)| Namespaces::follow(client, status, options, stop)),
             store,

@@ -13,6 +13,7 @@ use crate::metrics::Metrics;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Source {
     Folder,
+    NamedConfigMap,
     ConfigMaps,
 }
 

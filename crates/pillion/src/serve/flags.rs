@@ -98,6 +98,10 @@ struct Sources {
     #[arg(value_parser = parse_label)]
     configmap_labels: Vec<String>,
 
+    /// One more ConfigMap of definitions, in the pod's own namespace, whatever its labels
+    #[arg(long, value_name = "NAME", value_parser = parse_object_name)]
+    configmap: Option<String>,
+
     /// Read definitions from ConfigMaps; auto does if it is permitted
     #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
     watch_configmaps: Switch,
@@ -165,6 +169,7 @@ impl Flags {
         options.config_map_namespace = text(sources.configmap_namespace);
         let labels = sources.configmap_labels.into_iter().filter(|label| !label.is_empty());
         options.config_map_selector = labels.collect::<Vec<_>>().join(",");
+        options.named_config_map = sources.configmap;
         options.namespaces = sources.watch_namespaces.into();
         options.cluster.kubeconfig = sources.kubeconfig.and_then(path);
         options.cluster.context = text(sources.context);

@@ -7,6 +7,7 @@ use testkit::{Certificate, wait_until};
 
 use crate::cluster::*;
 use crate::release::{self, CHART};
+use crate::stream::assert_undisturbed;
 use crate::support::{assert_holds, definition};
 
 /// What a private GKE cluster's control plane can reach of its pods. It answers those that
@@ -77,11 +78,25 @@ fn a_release_lives_its_life_behind_a_firewall_and_under_the_restricted_level() {
     assert_eq!(cluster.run("get mutatingwebhookconfigurations -o name").unwrap(), "");
     cluster.wait_for_images(&requesting("default", "logger"), &[APP]);
     let kinds = "all,configmaps,secrets,leases,serviceaccounts,roles,rolebindings,pdb";
-    assert_eq!(
-        cluster.run(&format!("get {kinds} -n pillion -o name")).unwrap(),
-        "configmap/kube-root-ca.crt\nconfigmap/mine\nserviceaccount/default\n"
-    );
+    let leftovers = || cluster.run(&format!("get {kinds} -n pillion -o name")).unwrap();
+    wait_until("the pods to end", || Ok(!leftovers().contains("/pillion-"))).unwrap();
+    assert_eq!(leftovers(), "configmap/kube-root-ca.crt\nconfigmap/mine\nserviceaccount/default\n");
     assert!(!cluster.run("get clusterroles,clusterrolebindings").unwrap().contains("pillion"));
+}
+
+#[test]
+fn the_charts_sidecars_serve_while_definitions_move_and_after_a_reinstall() {
+    let cluster = Cluster::start();
+    cluster.install(&json!({}));
+    let pods = [requesting("default", "logger")];
+    cluster.wait_for_images(&pods[0], &[APP, LOGGER]);
+    assert_undisturbed(&cluster, &pods, || {
+        cluster.install(&json!({"definitions": {"namespace": "default", "labels": {"team": "x"}}}));
+        cluster.shell("helm rollback pillion -n pillion --wait");
+    });
+    cluster.follow("install", "Uninstall");
+    cluster.install(&json!({}));
+    cluster.wait_for_images(&pods[0], &[APP, LOGGER]);
 }
 
 #[test]

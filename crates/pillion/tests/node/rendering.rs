@@ -66,6 +66,11 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         (json!({"prefixes": []}), "/prefixes"),
         (json!({"prefixes": ["a.test/request"]}), "/prefixes/0"),
         (json!({"webhook": {"failurePolicy": {"other": "Open"}}}), "/webhook/failurePolicy/other"),
+        (json!({"certificates": {"self": {"leafLifetime": "9s"}}}), "from 10s to 876000h"),
+        (json!({"certificates": {"self": {"caLifetime": "365d"}}}), "as in 720h"),
+        (json!({"certificates": {"self": {"caLifetime": "876000h1m"}}}), "from 10s to 876000h"),
+        (json!({"sidecars": {"logger:v2": {}}}), "give the definition a name field"),
+        (json!({"image": {"tag": 1_234_567}}), "put it in quotes"),
         (json!({"fullnameOverride": "1st"}), "fullnameOverride"),
         (json!({"certificates": {"source": "files"}}), "secretName must name a Secret"),
         (json!({"certificates": {"files": {"secretName": "a"}}}), "would be ignored"),
@@ -96,7 +101,7 @@ fn a_feature_that_is_off_has_no_permissions() {
     let roles = objects(&values, "Role");
     let rules = roles.iter().flat_map(|role| role["rules"].as_array().unwrap());
     let resources: Vec<_> = rules.map(|rule| rule["resources"].clone()).collect();
-    assert_eq!(resources, [json!(["leases"]), json!(["configmaps"])]);
+    assert_eq!(resources, [json!(["leases"]), json!(["configmaps"]), json!(["configmaps"])]);
 }
 
 #[test]
