@@ -22,6 +22,8 @@ pub enum Origin {
         /// The key.
         key: Arc<str>,
     },
+    /// A SidecarSet in a cluster, by its name. It has no text, and so no positions.
+    SidecarSet(Arc<str>),
 }
 
 impl Origin {
@@ -38,6 +40,7 @@ impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => Printable(path).fmt(f),
+            Self::SidecarSet(name) => write!(f, "SidecarSet {}", Printable(name)),
             Self::ConfigMapKey { file, config_map, key } => {
                 if let Some(file) = file {
                     write!(f, "{}, ", Printable(file))?;
@@ -153,6 +156,7 @@ impl Report {
         message: &dyn Display,
     ) -> Diagnostic {
         let origin = self.origin.clone();
+        let position = position.filter(|_| !matches!(origin, Origin::SidecarSet(_)));
         let diagnostic = Diagnostic { severity, origin, position, message: message.to_string() };
         self.diagnostics.push(diagnostic.clone());
         diagnostic

@@ -39,6 +39,11 @@ impl Pod<'_> {
         self.metadata.as_ref()?.labels.as_ref()?.get(key)
     }
 
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.metadata.iter().flat_map(|it| &it.labels).flat_map(|it| &it.0);
+        labels.map(|(key, value)| (&**key, &**value))
+    }
+
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.as_ref()?.annotations.as_ref()?.get(key)
     }
@@ -87,15 +92,22 @@ pub struct Source<'a> {
     pub path: &'a [&'a str],
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    /// The pod, with every field.
+    pub(crate) fn whole(self) -> Option<Value> {
+        serde_json::from_str(self.text_at(&[])?).ok()
+    }
+
+    fn text_at(self, keys: &[&str]) -> Option<&'a str> {
+        self.path.iter().chain(keys).try_fold(self.json, |json, key| {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+            Some(fields.get(*key)?.get())
+        })
+    }
+
     /// The entry of that name in one of the lists of the pod's spec, with every field.
     pub(crate) fn entry(self, list: &str, name: &str) -> Option<Value> {
-        let mut path = self.path.iter().copied().chain(["spec", list]);
-        let entries = path.try_fold(self.json, |json, key| {
-            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-            Some(fields.get(key)?.get())
-        })?;
-        let entries: Vec<&RawValue> = serde_json::from_str(entries).ok()?;
+        let entries: Vec<&RawValue> = serde_json::from_str(self.text_at(&["spec", list])?).ok()?;
         let has_name =
             |json: &&str| serde_json::from_str(json).is_ok_and(|it: Named<'_>| *it.name == *name);
         serde_json::from_str(entries.into_iter().map(RawValue::get).find(has_name)?).ok()
@@ -195,6 +207,19 @@ impl Named<'_> {
 pub(crate) struct Mount<'a> {
     pub(crate) name: Text<'a>,
     pub(crate) mount_path: Text<'a>,
+}
+
+pub(crate) const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/// Whether a mount is one that the API server adds: of a projected token, or of an older Secret.
+pub(crate) fn is_token_mount(volume: &str, path: &str) -> bool {
+    path == TOKEN_PATH
+        && ["kube-api-access", "default-token-"].iter().any(|it| volume.starts_with(it))
+}
+
+/// Whether a pod with this `restartPolicy` is meant to end, as a Job's is.
+pub(crate) fn runs_to_completion(restart_policy: &str) -> bool {
+    matches!(restart_policy, "Never" | "OnFailure")
 }
 
 /// Whether two mounts would cover each other. Kubernetes compares the texts, and so lets

@@ -2,8 +2,14 @@
 
 use std::str::FromStr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::inject::Namespace;
 use crate::syntax::{LABEL_KEY, LABEL_VALUE};
 use crate::text::Quoted;
+
+/// The label in which the API server repeats a namespace's name.
+pub(crate) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// Requirements on labels, all of which must hold. Parse it from what `kubectl --selector` takes.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -27,11 +33,75 @@ impl Selector {
 
     /// Whether it selects the object whose labels `label` looks up.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.requirements.iter().all(|Requirement { key, values, is_negated }| {
-            let is_listed =
-                |value| values.as_ref().is_none_or(|values| values.iter().any(|it| it == value));
-            label(key).is_some_and(is_listed) != *is_negated
+        self.requirements.iter().all(|it| it.allows(label(&it.key)))
+    }
+
+    /// `None` if that depends on labels that are not known. The name is one that always is.
+    pub(crate) fn matches_namespace(&self, name: &str, known: Option<&Namespace>) -> Option<bool> {
+        let mut verdict = Some(true);
+        for requirement in &self.requirements {
+            match (&*requirement.key, known) {
+                (NAMESPACE_NAME, _) if requirement.allows(Some(name)) => {}
+                (key, Some(it)) if key != NAMESPACE_NAME && requirement.allows(it.label(key)) => {}
+                (NAMESPACE_NAME, _) | (_, Some(_)) => return Some(false),
+                (_, None) => verdict = None,
+            }
+        }
+        verdict
+    }
+
+    /// Whether some object could be selected by both.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let all = || self.requirements.iter().chain(&other.requirements);
+        all().all(|Requirement { key, .. }| {
+            let on_key = || all().filter(|it| it.key == *key);
+            // No label's value is a space, so it stands for all those that are not listed.
+            let listed = on_key().flat_map(|it| it.values.iter().flatten()).map(|it| Some(&**it));
+            listed.chain([None, Some(" ")]).any(|value| on_key().all(|it| it.allows(value)))
         })
+    }
+
+    /// The keys that must have one of some values, with those values.
+    pub(crate) fn required_values(&self) -> impl Iterator<Item = (&str, &[String])> {
+        let positive = self.requirements.iter().filter(|it| !it.is_negated);
+        positive.filter_map(|it| Some((&*it.key, it.values.as_deref()?)))
+    }
+}
+
+impl Requirement {
+    fn new(key: &str, values: Option<Vec<&str>>, is_negated: bool) -> Result<Self, String> {
+        LABEL_KEY.check(key)?;
+        values.iter().flatten().try_for_each(|value| LABEL_VALUE.check(value))?;
+        let values = values.map(|values| values.into_iter().map(str::to_owned).collect());
+        Ok(Self { key: key.to_owned(), values, is_negated })
+    }
+
+    fn allows(&self, label: Option<&str>) -> bool {
+        let is_listed =
+            |value| self.values.as_ref().is_none_or(|all| all.iter().any(|it| it == value));
+        label.is_some_and(is_listed) != self.is_negated
+    }
+}
+
+impl TryFrom<&LabelSelector> for Selector {
+    type Error = String;
+
+    fn try_from(selector: &LabelSelector) -> Result<Self, String> {
+        let labels = selector.match_labels.iter().flatten();
+        let labels = labels.map(|(key, value)| Requirement::new(key, Some(vec![value]), false));
+        let expressions = selector.match_expressions.iter().flatten().map(|term| {
+            let values: Vec<_> = term.values.iter().flatten().map(String::as_str).collect();
+            match (&*term.operator, values.is_empty()) {
+                (it @ ("In" | "NotIn"), false) => Requirement::new(&term.key, Some(values), it == "NotIn"),
+                (it @ ("Exists" | "DoesNotExist"), true) => Requirement::new(&term.key, None, it != "Exists"),
+                (operator, _) => Err(format!(
+                    "the term {} {} is malformed: In and NotIn need values, and Exists and DoesNotExist take none",
+                    Quoted(&term.key),
+                    Quoted(operator)
+                )),
+            }
+        });
+        Ok(Self { requirements: labels.chain(expressions).collect::<Result<_, _>>()? })
     }
 }
 
@@ -58,10 +128,7 @@ fn requirement(term: &str) -> Result<Requirement, String> {
             Quoted(term)
         )
     })?;
-    LABEL_KEY.check(key)?;
-    values.iter().flatten().try_for_each(|value| LABEL_VALUE.check(value))?;
-    let values = values.map(|values| values.into_iter().map(str::to_owned).collect());
-    Ok(Requirement { key: key.to_owned(), values, is_negated })
+    Requirement::new(key, values, is_negated)
 }
 
 /// The key, the values, and whether the term is negated.
@@ -108,6 +175,23 @@ mod tests {
             ["other", "!team", "team=Shop", "team notin (a,shop)", "team,other", "other="];
         assert_eq!(holding.iter().find(|text| !selects(text)), None);
         assert_eq!(failing.iter().find(|text| selects(text)), None);
+    }
+
+    #[test]
+    fn two_selectors_overlap_if_any_labels_satisfy_both() {
+        for (one, other, expected) in [
+            ("a=1", "b=2", true),
+            ("a", "b=2", true),
+            ("a", "a notin (1,2)", true),
+            ("a!=1", "!a", true),
+            ("a in (1,2)", "a in (2,3)", true),
+            ("a=1", "a=2", false),
+            ("a", "!a", false),
+            ("a in (1,2),b=1", "a!=1,a!=2", false),
+        ] {
+            let [one, other] = [one, other].map(|it| it.parse::<Selector>().unwrap());
+            assert_eq!([one.overlaps(&other), other.overlaps(&one)], [expected; 2], "{one:?}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use serde_json::{Number, Value};
+use serde_path_to_error::{Path, Segment};
 
 use crate::diagnostic::{Position, Report};
 use crate::text::Quoted;
@@ -38,6 +39,31 @@ pub(crate) struct Field {
 impl Node {
     pub(crate) fn new(position: Position, kind: Kind) -> Self {
         Self { position, kind, respelt: false }
+    }
+
+    /// For a value that came with no text, and so has no positions worth showing.
+    pub(crate) fn from_value(value: &Value) -> Self {
+        let field = |value| Field { key_position: Position::START, value: Self::from_value(value) };
+        let kind = match value {
+            Value::Null => Kind::Null,
+            Value::Bool(value) => Kind::Bool(*value),
+            Value::Number(number) => Kind::Number(number.clone()),
+            Value::String(text) => Kind::String(text.as_str().into()),
+            Value::Array(items) => Kind::List(items.iter().map(Self::from_value).collect()),
+            Value::Object(fields) => Kind::Map(Rc::new(
+                fields.iter().map(|(key, it)| (key.as_str().into(), field(it))).collect(),
+            )),
+        };
+        Self::new(Position::START, kind)
+    }
+
+    /// The node at `path`, or the last one on the way there.
+    pub(crate) fn nearest(&self, path: &Path) -> &Self {
+        path.iter().fold(self, |node, segment| match segment {
+            Segment::Seq { index } => node.items().get(*index).unwrap_or(node),
+            Segment::Map { key } => node.get(key).unwrap_or(node),
+            _ => node,
+        })
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {

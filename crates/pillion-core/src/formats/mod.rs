@@ -1,16 +1,20 @@
 //! Turns texts into definitions. Each document goes to the format that it is written in.
 
 mod tumblr;
+pub(crate) mod validate;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1 as core;
 
 use crate::catalog::{Broken, Definition, Definitions, Good};
 use crate::diagnostic::{Diagnostic, Origin, Report};
 use crate::document::{self, Damaged, Node};
 use crate::name::Name;
+use crate::schema::Shape;
+use crate::set;
 use crate::text::Quoted;
 
 /// Texts that may refer to each other: the files under a folder, or the keys of a ConfigMap.
@@ -40,6 +44,25 @@ pub fn load_config_map(name: &str, entries: BTreeMap<String, Vec<u8>>) -> Defini
     ConfigMap { file: None, name: name.into(), entries }.load()
 }
 
+/// The fields of a pod that a definition of any format may add.
+pub(crate) fn pod_parts() -> Shape {
+    let containers = Shape::list_of::<core::Container>();
+    Shape::object([
+        ("initContainers", containers.clone()),
+        ("containers", containers),
+        ("volumes", Shape::list_of::<core::Volume>()),
+        ("env", Shape::list_of::<core::EnvVar>()),
+        ("volumeMounts", Shape::list_of::<core::VolumeMount>()),
+        ("hostAliases", Shape::list_of::<core::HostAlias>()),
+        ("imagePullSecrets", Shape::list_of::<core::LocalObjectReference>()),
+        ("labels", Shape::Map(Box::new(Shape::String))),
+        ("annotations", Shape::Map(Box::new(Shape::String))),
+        ("serviceAccountName", Shape::String),
+        ("hostNetwork", Shape::Bool),
+        ("hostPID", Shape::Bool),
+    ])
+}
+
 struct Loader<'a> {
     shelf: &'a mut dyn Shelf,
     parents: tumblr::Parents,
@@ -65,7 +88,10 @@ impl Loader<'_> {
                 Ok(root) => self.document(&root, path),
                 Err(damaged) => {
                     let name = damaged.salvage("name").and_then(|name| name.parse().ok());
-                    self.broken(path, name, damaged.error);
+                    self.broken(path, name, damaged.error.clone());
+                    if let Some(Definition::Broken(broken)) = self.loaded.entries.last_mut() {
+                        broken.selects = damaged.salvage("kind").as_deref() == Some("SidecarSet");
+                    }
                 }
             }
         }
@@ -80,13 +106,15 @@ impl Loader<'_> {
                 match tumblr::compile(root, path, self.shelf, &mut self.parents, &mut report) {
                     Ok(sidecar) => {
                         let (sidecar, doubt) = (Arc::new(sidecar), report.doubt.take());
-                        let good = Good { origin, sidecar, doubt, outdated_by: None };
+                        let good =
+                            Good { origin, sidecar, targeting: None, doubt, outdated_by: None };
                         self.loaded.entries.push(Definition::Good(good));
                     }
                     Err((name, error)) => self.broken(path, name, error),
                 }
             }
-            (Some("List" | "ConfigMapList"), _) => {
+            (Some("SidecarSet"), _) => self.loaded.entries.push(set::definition(root, &mut report)),
+            (Some("List" | "ConfigMapList" | "SidecarSetList"), _) => {
                 root.list("items").iter().for_each(|item| self.document(item, path));
             }
             (Some("ConfigMap"), Origin::File(file)) => {
@@ -105,7 +133,12 @@ impl Loader<'_> {
     fn broken(&mut self, path: &str, name: Option<Name>, error: Diagnostic) {
         let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
         let (origin, name) = (self.shelf.origin(path), name.or_else(|| stem.parse().ok()));
-        self.loaded.entries.push(Definition::Broken(Broken { origin, name, error }));
+        self.loaded.entries.push(Definition::Broken(Broken {
+            origin,
+            name,
+            error,
+            selects: false,
+        }));
     }
 }
 

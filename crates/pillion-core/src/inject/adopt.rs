@@ -12,8 +12,16 @@ use crate::sidecar::Sidecar;
 ///
 /// `actual` may have more: the API server adds defaults and token mounts, and injectors add env.
 pub(super) fn first_difference<'a>(declared: &'a Value, actual: &Value) -> Option<&'a str> {
-    let mut fields = declared.as_object().into_iter().flatten();
-    let differing = fields.find(|(key, value)| !holds(actual.get(key), value, Place::of(key)));
+    differences(declared, actual).next()
+}
+
+/// All such fields.
+pub(crate) fn differences<'a>(
+    declared: &'a Value,
+    actual: &Value,
+) -> impl Iterator<Item = &'a str> {
+    let fields = declared.as_object().into_iter().flatten();
+    let differing = fields.filter(|(key, value)| !holds(actual.get(key), value, Place::of(key)));
     differing.map(|(key, _)| key.as_str())
 }
 
@@ -46,17 +54,19 @@ pub(super) fn lacks_a_part(target: &Target<'_>, sidecar: &Sidecar, keys: &Keys) 
             .any(|volume| !pod.has_volume(&volume.name) && !target.claims.contains(&&*volume.name))
         || sidecar.image_pull_secrets.iter().any(|secret| !pod.has_pull_secret(&secret.name))
         || sidecar.host_aliases.iter().any(|alias| !pod.has_host_alias(&alias.view))
-        || sidecar.labels.keys().any(|key| pod.label(key).is_none())
+        || sidecar.spec.labels.keys().any(|key| pod.label(key).is_none())
         || sidecar
+            .spec
             .annotations
             .keys()
             .any(|key| !keys.contains(key) && pod.annotation(key).is_none())
         || sidecar
+            .spec
             .service_account_name
             .as_ref()
             .is_some_and(|it| it != "default" && !has_own_account)
-        || sidecar.host_network && spec.and_then(|spec| spec.host_network) != Some(true)
-        || sidecar.host_pid && spec.and_then(|spec| spec.host_pid) != Some(true)
+        || sidecar.spec.host_network && spec.and_then(|spec| spec.host_network) != Some(true)
+        || sidecar.spec.host_pid && spec.and_then(|spec| spec.host_pid) != Some(true)
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,7 +4,7 @@
 use std::fmt::{Arguments, Write};
 
 use crate::json::quote;
-use crate::pod::{Container, List, Metadata, Mount, Pairs, Pod, Spec};
+use crate::pod::{Container, List, Metadata, Mount, Pairs, Pod, Spec, Text};
 use crate::sidecar;
 
 pub(super) struct Draft<'a> {
@@ -46,10 +46,30 @@ impl<'a> Draft<'a> {
         self.pod.containers(slot.list).get(slot.index)
     }
 
-    pub(super) fn add_container(&mut self, container: &'a sidecar::Container) {
+    pub(super) fn insert_container(&mut self, container: &'a sidecar::Container, index: usize) {
         let (spec, patch) = self.spec();
-        let (view, list, json) = (container.view(), container.list, &container.json);
-        patch.append(spec.containers_mut(list), format_args!("/spec/{}", list.field()), view, json);
+        let (view, list, json) = (container.view(), container.place.list, &container.json);
+        match spec.containers_mut(list) {
+            Some(containers) if index < containers.len() => {
+                patch.add(format_args!("/spec/{}/{index}", list.field()), format_args!("{json}"));
+                containers.insert(index, view);
+            }
+            containers => {
+                patch.append(containers, format_args!("/spec/{}", list.field()), view, json);
+            }
+        }
+    }
+
+    /// Puts `container` in the place of the one that has its name.
+    pub(super) fn replace_container(&mut self, container: &'a sidecar::Container) {
+        let (spec, patch) = self.spec();
+        let list = container.place.list;
+        let Some(containers) = spec.containers_mut(list) else { return };
+        if let Some(index) = containers.iter().position(|it| *it.name == *container.name) {
+            patch.remove(format_args!("/spec/{}/{index}", list.field()));
+            containers.remove(index);
+            self.insert_container(container, index);
+        }
     }
 
     pub(super) fn add_volume(&mut self, volume: &'a sidecar::Entry) {
@@ -115,7 +135,8 @@ impl<'a> Draft<'a> {
         patch.switch_on(&mut spec.host_pid, format_args!("/spec/hostPID"));
     }
 
-    pub(super) fn set(&mut self, map: MetadataMap, key: &'a str, value: String) {
+    pub(super) fn set(&mut self, map: MetadataMap, key: impl Into<Text<'a>>, value: String) {
+        let key = key.into();
         let patch = &mut self.patch;
         let metadata: &mut Metadata<'_> =
             patch.create(&mut self.pod.metadata, format_args!("/metadata"));
@@ -126,10 +147,10 @@ impl<'a> Draft<'a> {
         let Pairs(pairs) = patch.create(pairs, format_args!("/metadata/{field}"));
         // Keys are checked when they are loaded: one slash is all that a pointer must escape.
         let (prefix, slash, name) =
-            key.split_once('/').map_or(("", "", key), |it| (it.0, "~1", it.1));
+            key.split_once('/').map_or(("", "", &*key), |it| (it.0, "~1", it.1));
         let json = quote(&value);
         patch.add(format_args!("/metadata/{field}/{prefix}{slash}{name}"), format_args!("{json}"));
-        pairs.push((key.into(), value.into()));
+        pairs.push((key, value.into()));
     }
 
     /// The patch, unless nothing changed.

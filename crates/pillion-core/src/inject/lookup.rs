@@ -1,7 +1,7 @@
 //! Finds what one requested name stands for.
 
 use super::record::Record;
-use super::{Code, Reason};
+use super::{Code, Facts, Reason, Target, selection};
 use crate::catalog::{Catalog, Definition, Good};
 use crate::name::Name;
 use crate::sidecar::Sidecar;
@@ -14,7 +14,7 @@ pub(super) fn find<'a>(
     (written, name): &(&str, Option<Name>),
     record: &Record,
     is_absent: impl Fn(&Sidecar) -> bool,
-    catalog: &'a Catalog,
+    (target, catalog, facts): (&Target<'_>, &'a Catalog, Facts<'_>),
     warnings: &mut Vec<String>,
 ) -> Result<&'a Sidecar, Reason> {
     let Some(name) = name else { return Err(unknown(written, catalog)) };
@@ -40,13 +40,14 @@ pub(super) fn find<'a>(
             Err(Reason::new(definition.and(Some(name)), Code::AlreadyInjected, sentence))
         }
         (None, Some(Definition::Good(good))) => {
+            let sidecar = selection::revision(good, target, facts)?;
             warnings.extend(good.outdated_by.iter().map(|error| {
                 format!("sidecar {name} is its last good version; a later one is broken: {error}")
             }));
             warnings.extend(
                 good.doubt.iter().map(|doubt| format!("sidecar {name} may be incomplete: {doubt}")),
             );
-            Ok(&good.sidecar)
+            Ok(sidecar)
         }
         (None, Some(Definition::Broken(broken))) => {
             let sentence = format!("sidecar {name} has a broken definition: {}", broken.error);

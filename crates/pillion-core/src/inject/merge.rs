@@ -3,15 +3,13 @@
 use serde_json::Value;
 
 use super::draft::{Draft, MetadataMap, Slot};
+use super::placing::Placing;
 use super::record::Record;
 use super::{Code, Keys, Reason, Target, adopt};
-use crate::pod::{Mount, Named, same_path};
+use crate::hot::{self, Roles};
+use crate::pod::{Mount, Named, TOKEN_PATH, is_token_mount, same_path};
 use crate::sidecar::{self, Sidecar};
 use crate::text::Quoted;
-
-const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-/// How the API server names the token volumes that it adds: projected ones, and older Secrets.
-const TOKEN_VOLUME_PREFIXES: [&str; 2] = ["kube-api-access", "default-token-"];
 
 /// Merges sidecars into a draft in two rounds, so that each sidecar's env and mounts reach the
 /// containers of all the others, whatever the order of the request.
@@ -21,6 +19,7 @@ pub(super) struct Merge<'m, 'a> {
     pub(super) warnings: &'m mut Vec<String>,
     pub(super) keys: &'m Keys,
     pub(super) target: &'m Target<'a>,
+    pub(super) placing: Placing<'a>,
 }
 
 /// A sidecar that is through the first round.
@@ -28,6 +27,13 @@ struct Placed<'a> {
     sidecar: &'a Sidecar,
     /// The containers that the pod had already.
     adopted: Vec<&'a str>,
+}
+
+/// How a sidecar's container gets into the pod.
+enum Arrival {
+    Added,
+    Adopted,
+    Replacing,
 }
 
 impl<'a> Merge<'_, 'a> {
@@ -56,31 +62,34 @@ impl<'a> Merge<'_, 'a> {
         all: &[&Sidecar],
         position: usize,
     ) -> Result<Placed<'a>, String> {
-        let mut adopted = Vec::new();
-        for container in &sidecar.containers {
-            if self.has_already(container)? {
-                adopted.push(container.name.as_str());
-            }
-        }
+        let arrivals = sidecar.containers.iter().map(|it| Ok((it, self.arrival(sidecar, it)?)));
+        let arrivals = arrivals.collect::<Result<Vec<_>, String>>()?;
         self.set_service_account(sidecar);
-        for container in &sidecar.containers {
-            if !adopted.contains(&container.name.as_str()) {
-                self.draft.add_container(container);
+        let mut adopted = Vec::new();
+        for (container, arrival) in arrivals {
+            match arrival {
+                Arrival::Added => self.placing.add(container, self.draft),
+                Arrival::Adopted => adopted.push(container.name.as_str()),
+                Arrival::Replacing => self.draft.replace_container(container),
             }
         }
         self.add_volumes(sidecar, all.get(..position).unwrap_or_default());
         self.add_pod_fields(sidecar);
-        self.add_metadata(sidecar);
+        self.add_metadata(sidecar)?;
         self.record.add(sidecar);
         Ok(Placed { sidecar, adopted })
     }
 
-    /// Whether the pod has this very container. Another of the same name is a clash.
-    fn has_already(&self, container: &sidecar::Container) -> Result<bool, String> {
+    /// An error is a clash with a container of the same name.
+    fn arrival(
+        &mut self,
+        sidecar: &Sidecar,
+        container: &sidecar::Container,
+    ) -> Result<Arrival, String> {
         let name = container.name.as_str();
         let Some((list, _)) = self.draft.pod().all_containers().find(|it| *it.1.name == *name)
         else {
-            return Ok(false);
+            return Ok(Arrival::Added);
         };
         let field = list.field();
         if let Some(owner) = self.record.owner_of(name) {
@@ -88,18 +97,22 @@ impl<'a> Merge<'_, 'a> {
             return Err(format!("the name {name:?} in spec.{field} belongs to sidecar {owner}"));
         }
         let taken = format!("the pod has its own container named {name:?} in spec.{field}");
-        if list != container.list {
+        if list != container.place.list {
             return Err(format!("{taken}; rename one of them"));
         }
         let existing = self.target.source.entry(field, name).unwrap_or_default();
         match adopt::first_difference(&container.declared, &existing) {
+            None => Ok(Arrival::Adopted),
+            Some(_) if sidecar.spec.options.replaces => {
+                self.warnings.push(format!("{taken}, and sidecar {} replaces it", sidecar.name()));
+                Ok(Arrival::Replacing)
+            }
             Some(key) => Err(format!("{taken}, which differs in {}; rename one", Quoted(key))),
-            None => Ok(true),
         }
     }
 
     fn set_service_account(&mut self, sidecar: &'a Sidecar) {
-        let Some(wanted) = sidecar.service_account_name.as_deref() else { return };
+        let Some(wanted) = sidecar.spec.service_account_name.as_deref() else { return };
         let name = sidecar.name();
         match self.draft.pod().service_account().unwrap_or("default") {
             current if current == wanted => return,
@@ -115,10 +128,7 @@ impl<'a> Merge<'_, 'a> {
         // new account's on its second pass, wherever the path is free.
         let at_token_path = |mount: &Mount<'_>| *mount.mount_path == *TOKEN_PATH;
         for slot in self.draft.slots() {
-            self.draft.remove_mounts(slot, |mount| {
-                at_token_path(mount)
-                    && TOKEN_VOLUME_PREFIXES.iter().any(|prefix| mount.name.starts_with(prefix))
-            });
+            self.draft.remove_mounts(slot, |mount| is_token_mount(&mount.name, &mount.mount_path));
         }
         let mut containers = self.draft.pod().all_containers().map(|(_, container)| container);
         if let Some(container) = containers.find(|it| it.mounts().iter().any(at_token_path)) {
@@ -167,29 +177,40 @@ impl<'a> Merge<'_, 'a> {
                 self.draft.add_host_alias(alias);
             }
         }
-        if sidecar.host_network {
+        if sidecar.spec.host_network {
             self.draft.use_host_network();
         }
-        if sidecar.host_pid {
+        if sidecar.spec.host_pid {
             self.draft.use_host_pid();
         }
     }
 
-    fn add_metadata(&mut self, sidecar: &'a Sidecar) {
-        for (key, value) in &sidecar.labels {
+    fn add_metadata(&mut self, sidecar: &'a Sidecar) -> Result<(), String> {
+        for (key, value) in &sidecar.spec.labels {
             if self.draft.pod().label(key).is_none() {
-                self.draft.set(MetadataMap::Labels, key, value.clone());
+                self.draft.set(MetadataMap::Labels, &**key, value.clone());
             }
         }
-        for (key, value) in &sidecar.annotations {
-            if self.keys.contains(key) {
-                let name = sidecar.name();
-                self.warnings
-                    .push(format!("sidecar {name} may not set Pillion's annotation {key}"));
-            } else if self.draft.pod().annotation(key).is_none() {
-                self.draft.set(MetadataMap::Annotations, key, value.clone());
+        let keys = sidecar.spec.annotations.keys().chain(sidecar.spec.annotation_patches.keys());
+        for key in keys.filter(|key| self.keys.contains(key)) {
+            let name = sidecar.name();
+            self.warnings.push(format!("sidecar {name} may not set Pillion's annotation {key}"));
+        }
+        for (key, value) in
+            sidecar.spec.annotation_changes(|key| self.draft.pod().annotation(key))?
+        {
+            if !self.keys.contains(key) {
+                self.draft.set(MetadataMap::Annotations, key, value);
             }
         }
+        let hot = sidecar.spec.container_options.iter().filter(|(_, it)| it.empty_image.is_some());
+        for (name, _) in hot {
+            let working = self.draft.pod().annotation(hot::WORKING);
+            for (key, value) in Roles::initial(name).annotations(working) {
+                self.draft.set(MetadataMap::Annotations, key, value);
+            }
+        }
+        Ok(())
     }
 
     /// The second round. The containers that the sidecar added came with its env and mounts.

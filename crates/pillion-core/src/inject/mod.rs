@@ -6,23 +6,31 @@ mod facts;
 mod lookup;
 mod merge;
 mod outcome;
+mod placing;
 mod record;
 mod request;
+mod selection;
 mod settings;
 
+use std::borrow::Cow;
+
+pub(crate) use adopt::differences;
 use draft::{Draft, MetadataMap};
 pub use facts::{Fact, Facts, Namespace};
 use indexmap::IndexSet;
 use merge::Merge;
 pub use outcome::{Code, Outcome, Reason};
-use record::Record;
+pub(crate) use record::{Entry as RecordEntry, Record};
 pub(crate) use request::OPT_OUT;
 pub use settings::{DEFAULT_EXCLUDED_NAMESPACES, DEFAULT_PREFIXES, Keys, Settings};
 
 use crate::catalog::Catalog;
-use crate::pod::{Pod, Source};
+use crate::name::Name;
+use crate::pod::{List, Pod, Source};
+use crate::sidecar::{Host, Sidecar};
 
 const INJECTED: &str = "injected";
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// A pod's annotations share 256 KiB, and ours must not be the ones that overflow it.
 const MAX_WARNINGS_ANNOTATION_BYTES: usize = 4096;
 
@@ -40,12 +48,14 @@ pub struct Target<'a> {
     pub also_requested: &'a [String],
     /// Volumes that its controller will add: a StatefulSet's claim templates.
     pub claims: &'a [&'a str],
+    /// A number below 100, drawn for this pod, for a revision that a share of new pods gets.
+    pub lot: u8,
 }
 
 impl<'a> Target<'a> {
     /// A pod as the API server presents it.
     pub fn new(pod: &'a Pod<'a>, source: Source<'a>, namespace: &'a str) -> Self {
-        Self { pod, source, namespace, also_requested: &[], claims: &[] }
+        Self { pod, source, namespace, also_requested: &[], claims: &[], lot: 0 }
     }
 }
 
@@ -53,7 +63,8 @@ impl<'a> Target<'a> {
 ///
 /// - The same input gives the same bytes.
 /// - The patch only adds. The exceptions are Pillion's own annotations, host flags that a sidecar
-///   switches on, and the default service account with its token mounts.
+///   switches on, the default service account with its token mounts, and the containers and
+///   annotations that a SidecarSet asks to replace.
 /// - Injecting the patched pod again changes nothing.
 /// - If any requested sidecar is broken or cannot be merged, the pod is refused and has no patch.
 pub fn inject<'a>(
@@ -63,20 +74,24 @@ pub fn inject<'a>(
     settings: &'a Settings,
 ) -> Outcome {
     let (pod, keys) = (target.pod, &settings.keys);
-    let request = match request::read(target, facts, settings) {
+    let selected = selection::select(target, catalog, facts);
+    let selected: Vec<_> = selected.iter().map(|good| good.sidecar.name()).collect();
+    let request = match request::read(target, facts, settings, !selected.is_empty()) {
         Ok(request) => request,
         Err(outcome) => return outcome,
     };
     let mut warnings = request.warnings;
     let is_marked =
         pod.annotation(request.status_key).is_some_and(|it| it.eq_ignore_ascii_case(INJECTED));
+    let requested = || request.names.iter().filter_map(|(_, name)| name.as_ref());
     let mut record = match pod.annotation(&keys.record).map(|text| Record::read(text, pod)) {
         Some(Some(record)) => record,
-        // With no record to say which sidecars it covers, the status covers them all.
-        _ if is_marked => {
+        // With no record to say which sidecars it covers, the status covers all that are requested.
+        _ if is_marked && selected.is_empty() => {
             let sentence = format!("the pod has {}: {INJECTED}", request.status_key);
             return Outcome::skipped(Code::AlreadyInjected, sentence);
         }
+        _ if is_marked => Record(requested().map(|it| (it.to_string(), <_>::default())).collect()),
         Some(None) => {
             warnings.push(format!("the annotation {} is unreadable and is ignored", keys.record));
             Record::default()
@@ -84,21 +99,40 @@ pub fn inject<'a>(
         None => Record::default(),
     };
 
-    let is_absent = |sidecar: &_| adopt::lacks_a_part(target, sidecar, keys);
-    let found: Vec<_> = (request.names.iter())
-        .map(|name| lookup::find(name, &record, is_absent, catalog, &mut warnings))
+    let unasked: Vec<_> = (selected.into_iter())
+        .filter(|name| !requested().any(|it| it == *name))
+        .map(|name| (name.as_str(), Some(name.clone())))
         .collect();
-    let sidecars: Vec<_> = found.iter().flatten().copied().collect();
+    let is_absent = |sidecar: &_| adopt::lacks_a_part(target, sidecar, keys);
+    let found: Vec<_> = (unasked.iter().chain(&request.names))
+        .map(|it| lookup::find(it, &record, is_absent, (target, catalog, facts), &mut warnings))
+        .collect();
+    let found = fit(found, target, &record, &mut warnings);
+    let sidecars: Vec<&Sidecar> = found.iter().flatten().map(|it| &**it).collect();
     let mut draft = Draft::new(pod);
-    let merge =
-        Merge { draft: &mut draft, record: &mut record, warnings: &mut warnings, keys, target };
+    let merge = Merge {
+        draft: &mut draft,
+        record: &mut record,
+        warnings: &mut warnings,
+        keys,
+        target,
+        placing: <_>::default(),
+    };
     let mut merged = merge.all(&sidecars).into_iter();
-    let reasons = found.into_iter().filter_map(|found| found.err().or_else(|| merged.next()));
+    let reasons =
+        found.iter().filter_map(|it| it.as_ref().err().cloned().or_else(|| merged.next()));
 
     let mut reasons: Vec<_> = reasons.collect();
+    let (by_selector, by_request) = reasons.split_at_mut_checked(unasked.len()).unwrap_or_default();
+    for reason in by_selector.iter().filter(|reason| reason.code.applies()) {
+        reason.sidecar.iter().for_each(|name: &Name| record.mark_selected(name));
+    }
+    let is_withheld =
+        |it: &&Reason| matches!(it.code, Code::InjectionPaused | Code::UnselectedNamespace);
+    warnings.extend(by_request.iter().filter(is_withheld).map(|it| it.sentence.clone()));
     // A pod's author may not know that anything was requested.
     if let Some(key) = request.namespace_key {
-        for reason in reasons.iter_mut().filter(|reason| reason.code.is_trouble()) {
+        for reason in by_request.iter_mut().filter(|reason| reason.code.is_trouble()) {
             reason.sentence = format!(
                 "{} (the namespace requests it; {key}: {OPT_OUT} on the pod declines)",
                 reason.sentence
@@ -111,10 +145,11 @@ pub fn inject<'a>(
         return outcome;
     }
     if !sidecars.is_empty() {
+        keep_default_container(pod, &mut draft, &record);
         if !is_marked {
             draft.set(MetadataMap::Annotations, request.status_key, INJECTED.to_owned());
         }
-        draft.set(MetadataMap::Annotations, &keys.record, record.to_annotation());
+        draft.set(MetadataMap::Annotations, &*keys.record, record.to_annotation());
     }
     if settings.annotate_warnings {
         annotate_warnings(&mut draft, &keys.warnings, &outcome.warnings);
@@ -123,12 +158,53 @@ pub fn inject<'a>(
     outcome
 }
 
+/// Finishes the sidecars whose containers depend on the pod.
+fn fit<'a>(
+    found: Vec<Result<&'a Sidecar, Reason>>,
+    target: &Target<'_>,
+    record: &Record,
+    warnings: &mut Vec<String>,
+) -> Vec<Result<Cow<'a, Sidecar>, Reason>> {
+    if !found.iter().flatten().any(|sidecar| sidecar.needs_fitting()) {
+        return found.into_iter().map(|it| it.map(Cow::Borrowed)).collect();
+    }
+    let arriving: Vec<_> = found.iter().flatten().copied().flat_map(|it| &it.containers).collect();
+    let is_sidecar =
+        |name: &str| record.owner_of(name).is_some() || arriving.iter().any(|it| it.name == name);
+    let pod = target.source.whole().unwrap_or_default();
+    let host = Host { pod: &pod, is_sidecar: &is_sidecar };
+    let mut fit = |sidecar: &'a Sidecar| {
+        sidecar.fitted_to(&host, warnings).map(Cow::Owned).map_err(|cause| {
+            let name = sidecar.name();
+            Reason::new(
+                Some(name),
+                Code::Clash,
+                format!("sidecar {name} cannot be injected: {cause}"),
+            )
+        })
+    };
+    found.into_iter().map(|it| it.and_then(&mut fit)).collect()
+}
+
+/// `kubectl logs` and `exec` take the first container, which may be a sidecar by now.
+fn keep_default_container(pod: &Pod<'_>, draft: &mut Draft<'_>, record: &Record) {
+    let first = |pod: &Pod<'_>| Some(pod.containers(List::Containers).first()?.name.to_string());
+    if draft.pod().annotation(DEFAULT_CONTAINER).is_none()
+        && first(draft.pod()) != first(pod)
+        && let Some(own) =
+            pod.containers(List::Containers).iter().find(|it| record.owner_of(&it.name).is_none())
+    {
+        draft.set(MetadataMap::Annotations, DEFAULT_CONTAINER, own.name.to_string());
+    }
+}
+
 /// Sorts the reasons into those that refuse the pod and those that only warn.
 fn judge(mut reasons: Vec<Reason>, mut warnings: Vec<String>, settings: &Settings) -> Outcome {
     let mut refusals = Vec::new();
     for Reason { code, sentence, .. } in &reasons {
         match code {
             Code::UnknownSidecar if !settings.deny_unknown => warnings.push(sentence.clone()),
+            Code::UnknownNamespace => warnings.push(sentence.clone()),
             code if code.is_trouble() => refusals.push(&**sentence),
             _ => {}
         }

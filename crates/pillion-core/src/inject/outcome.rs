@@ -86,8 +86,12 @@ pub enum Code {
     UnreadablePod,
     /// The sidecar would apply, but the pod is refused because of another.
     PodRefused,
-    /// The pod asks for a sidecar in a namespace that this installation does not serve.
+    /// The pod asks for a sidecar in a namespace that it, or this installation, does not serve.
     UnselectedNamespace,
+    /// The SidecarSet's injection is paused.
+    InjectionPaused,
+    /// The SidecarSet selects namespaces by labels, and those of the pod's are not known.
+    UnknownNamespace,
 }
 
 impl Code {
@@ -110,6 +114,8 @@ impl Code {
             Self::UnreadablePod => "unreadable_pod",
             Self::PodRefused => "pod_refused",
             Self::UnselectedNamespace => "unselected_namespace",
+            Self::InjectionPaused => "injection_paused",
+            Self::UnknownNamespace => "unknown_namespace",
         }
     }
 

@@ -13,22 +13,32 @@ use crate::pod::{List, Pod};
 use crate::sidecar::Sidecar;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Record(BTreeMap<String, Entry>);
+pub(crate) struct Record(pub(crate) BTreeMap<String, Entry>);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
-    revision: String,
+pub(crate) struct Entry {
+    /// Empty for a sidecar that another injector added, of which nothing more is known.
+    pub(crate) revision: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    init_containers: Vec<String>,
+    pub(crate) init_containers: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    containers: Vec<String>,
+    pub(crate) containers: Vec<String>,
+    /// It came through a selector, and is upgraded only while that matches.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) selected: bool,
+    /// The containers that were last given new images, each with the ID that it had then.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) replaced: BTreeMap<String, String>,
+    /// When that was, in Unix seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replaced_at: Option<i64>,
     #[serde(flatten)]
     newer_fields: Map<String, Value>,
 }
 
 impl Entry {
-    fn container_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn container_names(&self) -> impl Iterator<Item = &str> {
         self.init_containers.iter().chain(&self.containers).map(String::as_str)
     }
 }
@@ -54,19 +64,26 @@ impl Record {
 
     pub(super) fn add(&mut self, sidecar: &Sidecar) {
         let names = |list| {
-            let in_list = sidecar.containers.iter().filter(|container| container.list == list);
+            let in_list =
+                sidecar.containers.iter().filter(|container| container.place.list == list);
             in_list.map(|container| container.name.clone()).collect()
         };
         let entry = Entry {
             revision: sidecar.revision().to_owned(),
             init_containers: names(List::InitContainers),
             containers: names(List::Containers),
-            newer_fields: Map::new(),
+            ..Entry::default()
         };
         self.0.insert(sidecar.name().to_string(), entry);
     }
 
-    pub(super) fn to_annotation(&self) -> String {
+    pub(super) fn mark_selected(&mut self, sidecar: &Name) {
+        if let Some(entry) = self.0.get_mut(sidecar.as_str()) {
+            entry.selected = true;
+        }
+    }
+
+    pub(crate) fn to_annotation(&self) -> String {
         // Strings and JSON values always serialise.
         serde_json::to_string(self).unwrap_or_default()
     }

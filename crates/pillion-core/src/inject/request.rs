@@ -28,6 +28,7 @@ pub(super) fn read<'a>(
     target: &Target<'a>,
     facts: Facts<'a>,
     settings: &'a Settings,
+    is_selected: bool,
 ) -> Result<Request<'a>, Outcome> {
     leave_alone(target, settings).map_or(Ok(()), Err)?;
     let prefixes = &settings.keys.prefixes;
@@ -49,16 +50,18 @@ pub(super) fn read<'a>(
     }
     let by_namespace = !by_pod && target.also_requested.is_empty();
     let namespace_key = asked.first().filter(|_| by_namespace).map(|(keys, _)| &*keys.request);
+    let gets_sidecars = is_selected || !names.is_empty();
+    let status_key = if names.is_empty() { &settings.keys.status } else { status_key };
     match facts.namespace {
         Fact::Present(namespace)
-            if !names.is_empty()
+            if gets_sidecars
                 && !settings.namespace_selector.matches(|key| namespace.label(key)) =>
         {
             let sentence =
                 format!("--namespace-selector leaves out namespace {}", Quoted(target.namespace));
             Err(Outcome::skipped(Code::UnselectedNamespace, sentence))
         }
-        _ if !names.is_empty() => {
+        _ if gets_sidecars => {
             Ok(Request { names, status_key, namespace_key, warnings: overruled(&asked) })
         }
         _ if declines(text) => {

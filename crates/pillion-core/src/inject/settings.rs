@@ -44,7 +44,7 @@ pub struct Keys {
     pub(super) prefixes: Vec<PrefixKeys>,
     /// The status of a pod that gets sidecars without an annotation having asked for them.
     pub(super) status: String,
-    pub(super) record: String,
+    pub(crate) record: String,
     pub(super) warnings: String,
 }
 
@@ -73,7 +73,7 @@ impl Keys {
         self.prefixes.iter().map(|prefix| prefix.request.as_str())
     }
 
-    pub(super) fn contains(&self, key: &str) -> bool {
+    pub(crate) fn contains(&self, key: &str) -> bool {
         key == self.record
             || key == self.warnings
             || self.prefixes.iter().any(|prefix| key == prefix.request || key == prefix.status)

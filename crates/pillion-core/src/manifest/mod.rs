@@ -5,7 +5,6 @@ mod workload;
 use std::collections::HashMap;
 
 use serde_json::Value;
-use serde_path_to_error::Segment;
 use workload::Object;
 
 use crate::catalog::Catalog;
@@ -110,7 +109,13 @@ impl Manifests {
         let namespaces: HashMap<_, _> = (objects.filter(Object::is_namespace))
             .filter_map(|object| {
                 let annotation = |key: &str| object.annotation(key)?.as_str();
-                Some((object.metadata("name")?, Namespace::new(&job.settings.keys, annotation)))
+                let labels =
+                    object.node.get("metadata")?.get("labels").into_iter().flat_map(Node::fields);
+                let labels = labels.filter_map(|(key, it)| {
+                    Some((key.into(), it.value.kind.to_text()?.to_string()))
+                });
+                let namespace = Namespace::new(&job.settings.keys, annotation);
+                Some((object.metadata("name")?, namespace.with_labels(labels.collect())))
             })
             .collect();
         self.documents.iter().map(move |(origin, document)| {
@@ -182,6 +187,7 @@ fn inject_pod(
         namespace,
         also_requested: job.also_requested,
         claims: &claims,
+        lot: 0,
     };
     let mut outcome = inject(&target, job.catalog, facts, job.settings);
     let misplaced = |key: &&str| object.annotation(key).is_some() && pod.annotation(key).is_none();
@@ -195,11 +201,7 @@ fn read_pod<'a>(json: &'a str, node: &Node) -> Result<Pod<'a>, Fault> {
     const MAX_CAUSE_CHARS: usize = 200;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
         |error| {
-            let at_fault = error.path().iter().fold(node, |node, segment| match segment {
-                Segment::Seq { index } => node.items().get(*index).unwrap_or(node),
-                Segment::Map { key } => node.get(key).unwrap_or(node),
-                _ => node,
-            });
+            let at_fault = node.nearest(error.path());
             let cause = json_error_cause(error.inner());
             let cause = truncate(&cause, MAX_CAUSE_CHARS);
             (at_fault.position, format!("the pod is malformed at {}: {cause}", error.path()))

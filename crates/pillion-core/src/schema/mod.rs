@@ -44,8 +44,25 @@ impl Shape {
         Self::Object(properties.into_iter().map(optional).collect())
     }
 
+    /// A map with the fields of both, or a list of such maps. `other`'s fields win.
+    pub(crate) fn joined(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::List(own), Self::List(other)) => Self::List(Box::new(own.joined(*other))),
+            (Self::Object(mut all), Self::Object(others)) => {
+                for mut other in others {
+                    if let Some(index) = all.iter().position(|own| own.name == other.name) {
+                        other.shape = all.remove(index).shape.joined(other.shape);
+                    }
+                    all.push(other);
+                }
+                Self::Object(all)
+            }
+            (_, other) => other,
+        }
+    }
+
     /// The types of a pod's spec never contain themselves, so this ends.
-    fn from_schema(schema: &Value, definitions: &Map<String, Value>) -> Self {
+    pub(crate) fn from_schema(schema: &Value, definitions: &Map<String, Value>) -> Self {
         let text = |key| schema.get(key).and_then(Value::as_str);
         let inner =
             |key| schema.get(key).map(|inner| Box::new(Self::from_schema(inner, definitions)));
@@ -68,6 +85,7 @@ impl Shape {
             return Self::Object(properties.collect());
         }
         match text("type") {
+            _ if schema.get("x-kubernetes-int-or-string").is_some() => Self::IntOrString,
             Some("boolean") => Self::Bool,
             Some("integer") if text("format") == Some("int32") => Self::Int32,
             Some("integer") => Self::Int64,

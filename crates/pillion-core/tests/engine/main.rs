@@ -8,4 +8,7 @@ mod merging;
 mod presence;
 mod properties;
 mod requests;
+mod set_injection;
+mod set_resources;
+mod set_validation;
 mod support;

@@ -112,3 +112,38 @@ pub(crate) fn admit_with(
     }
     Admitted { outcome, pod }
 }
+
+/// A native set for pods labelled `app: shop`, with `spec` merged into it.
+pub(crate) fn set(name: &str, spec: &Value) -> Value {
+    let mut whole = json!({"selector": {"matchLabels": {"app": "shop"}}});
+    json_patch::merge(&mut whole, spec);
+    json!({"apiVersion": "pillion.dev/v1alpha1", "kind": "SidecarSet", "metadata": {"name": name}, "spec": whole})
+}
+
+/// A container whose image has its name, with `fields` merged into it.
+pub(crate) fn container(name: &str, fields: &Value) -> Value {
+    let mut container = json!({"name": name, "image": format!("{name}:1")});
+    json_patch::merge(&mut container, fields);
+    container
+}
+
+pub(crate) fn shop(spec: Value) -> Value {
+    let mut pod = json!({"metadata": {"labels": {"app": "shop"}}});
+    pod["spec"] = spec;
+    pod
+}
+
+/// Admits a pod under sets in each API version, which must agree, and admits the result again.
+pub(crate) fn admit_under(pod: &Value, sets: &[Value]) -> Admitted {
+    let versions = ["apps.kruise.io/v1alpha1", "apps.kruise.io/v1beta1", "pillion.dev/v1alpha1"];
+    let [alpha, beta, native] = versions.map(|version| {
+        let texts: Vec<_> =
+            sets.iter().map(|set| set.to_string().replace(versions[2], version)).collect();
+        let catalog = catalog(&texts.iter().map(String::as_str).collect::<Vec<_>>());
+        let admitted = admit(pod, &catalog);
+        assert_eq!(admit(&admitted.pod, &catalog).outcome.patch, None);
+        admitted
+    });
+    assert_eq!([&alpha.outcome, &beta.outcome], [&native.outcome; 2]);
+    native
+}

@@ -1,14 +1,12 @@
 //! The definitions of tumblr's k8s-sidecar-injector.
 
 mod inherit;
-mod validate;
 
 use std::sync::LazyLock;
 
 pub(super) use inherit::Parents;
-use k8s_openapi::api::core::v1 as core;
 
-use super::Shelf;
+use super::{Shelf, validate};
 use crate::diagnostic::{Diagnostic, Report};
 use crate::document::{Kind, Node};
 use crate::inject::OPT_OUT;
@@ -17,23 +15,7 @@ use crate::schema::{Shape, conform};
 use crate::sidecar::{Sidecar, Spec};
 
 static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
-    let containers = Shape::list_of::<core::Container>();
-    Shape::object([
-        ("name", Shape::String),
-        ("inherits", Shape::String),
-        ("initContainers", containers.clone()),
-        ("containers", containers),
-        ("volumes", Shape::list_of::<core::Volume>()),
-        ("env", Shape::list_of::<core::EnvVar>()),
-        ("volumeMounts", Shape::list_of::<core::VolumeMount>()),
-        ("hostAliases", Shape::list_of::<core::HostAlias>()),
-        ("imagePullSecrets", Shape::list_of::<core::LocalObjectReference>()),
-        ("labels", Shape::Map(Box::new(Shape::String))),
-        ("annotations", Shape::Map(Box::new(Shape::String))),
-        ("serviceAccountName", Shape::String),
-        ("hostNetwork", Shape::Bool),
-        ("hostPID", Shape::Bool),
-    ])
+    Shape::object([("name", Shape::String), ("inherits", Shape::String)]).joined(super::pod_parts())
 });
 
 /// Compiles the document at `path`. If it is broken, gives its name, if it has one, and its first

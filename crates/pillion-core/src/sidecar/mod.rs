@@ -1,99 +1,52 @@
 //! The model that every format compiles to.
 
-use std::collections::BTreeMap;
+mod borrowing;
+mod formula;
+mod render;
+mod resources;
+mod spec;
 
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use std::sync::Arc;
 
-use crate::json::{is_unset, items, text};
+pub(crate) use borrowing::TransferEnv;
+pub(crate) use formula::Formula;
+pub(crate) use render::{Host, MARK};
+pub(crate) use resources::ResourcesPolicy;
+use serde_json::Value;
+pub(crate) use spec::{
+    AnnotationPatch, ContainerOptions, Native, Options, Part, PatchPolicy, Spec, is_native,
+};
+
+use crate::json::{items, text};
 use crate::name::Name;
 use crate::pod::{self, List, Named, Text, same_path};
 
-/// What a sidecar adds to a pod, as JSON, so that fields unknown to Pillion survive.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Spec {
-    pub(crate) init_containers: Vec<Value>,
-    pub(crate) containers: Vec<Value>,
-    pub(crate) volumes: Vec<Value>,
-    /// For every container of the pod.
-    pub(crate) env: Vec<Value>,
-    /// For every container of the pod.
-    pub(crate) volume_mounts: Vec<Value>,
-    pub(crate) image_pull_secrets: Vec<Value>,
-    pub(crate) host_aliases: Vec<Value>,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) annotations: BTreeMap<String, String>,
-    pub(crate) service_account_name: Option<String>,
-    pub(crate) host_network: bool,
-    pub(crate) host_pid: bool,
-}
-
-impl Spec {
-    /// A hash of the content. Pods store it, so it must not depend on key order or on fields that
-    /// are unset: a release that adds a field leaves existing revisions as they are.
-    fn revision(&self) -> String {
-        let mut content = json!({
-            "initContainers": self.init_containers,
-            "containers": self.containers,
-            "volumes": self.volumes,
-            "env": self.env,
-            "volumeMounts": self.volume_mounts,
-            "imagePullSecrets": self.image_pull_secrets,
-            "hostAliases": self.host_aliases,
-            "labels": self.labels,
-            "annotations": self.annotations,
-            "serviceAccountName": self.service_account_name,
-            "hostNetwork": self.host_network,
-            "hostPID": self.host_pid,
-        });
-        if let Some(fields) = content.as_object_mut() {
-            fields.retain(|_, value| !is_unset(value));
-        }
-        content.sort_all_objects();
-        let digest = Sha256::digest(content.to_string());
-        let head = digest.iter().take(6).fold(0, |head, byte| head << 8 | u64::from(*byte));
-        format!("{head:012x}")
-    }
-}
-
 /// A compiled sidecar. Its parts are serialised once, so admission only copies bytes.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Sidecar {
     name: Name,
     revision: String,
+    pub(crate) spec: Arc<Spec>,
     pub(crate) containers: Vec<Container>,
     pub(crate) volumes: Vec<Entry>,
     pub(crate) env: Vec<Entry>,
     pub(crate) volume_mounts: Vec<Mount>,
     pub(crate) image_pull_secrets: Vec<Entry>,
     pub(crate) host_aliases: Vec<HostAlias>,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) annotations: BTreeMap<String, String>,
-    pub(crate) service_account_name: Option<String>,
-    pub(crate) host_network: bool,
-    pub(crate) host_pid: bool,
 }
 
 impl Sidecar {
     pub(crate) fn new(name: Name, spec: Spec) -> Self {
-        let init_containers = spec.init_containers.iter().map(|it| (List::InitContainers, it));
-        let containers = init_containers
-            .chain(spec.containers.iter().map(|it| (List::Containers, it)))
-            .map(|(list, declared)| Container::new(list, declared, &spec));
         Self {
             name,
             revision: spec.revision(),
-            containers: containers.collect(),
+            containers: render::for_any_pod(&spec),
             volumes: spec.volumes.iter().map(Entry::new).collect(),
             env: spec.env.iter().map(Entry::new).collect(),
             volume_mounts: spec.volume_mounts.iter().map(Mount::new).collect(),
             image_pull_secrets: spec.image_pull_secrets.iter().map(Entry::new).collect(),
             host_aliases: spec.host_aliases.iter().map(HostAlias::new).collect(),
-            labels: spec.labels,
-            annotations: spec.annotations,
-            service_account_name: spec.service_account_name,
-            host_network: spec.host_network,
-            host_pid: spec.host_pid,
+            spec: Arc::new(spec),
         }
     }
 
@@ -106,13 +59,50 @@ impl Sidecar {
     pub fn revision(&self) -> &str {
         &self.revision
     }
+
+    pub(crate) fn renamed(self: &Arc<Self>, name: &Name) -> Arc<Self> {
+        if self.name == *name {
+            Arc::clone(self)
+        } else {
+            Arc::new(Self { name: name.clone(), ..Self::clone(self) })
+        }
+    }
+
+    /// Whether its containers differ from pod to pod.
+    pub(crate) fn needs_fitting(&self) -> bool {
+        self.spec.options.native == Some(Native::InJobs)
+            || self.spec.container_options.values().any(|it| {
+                it.shares_mounts
+                    || it.shares_devices
+                    || !it.transfer_env.is_empty()
+                    || it.resources.is_some()
+            })
+    }
+
+    /// The same sidecar, with its containers finished for one pod.
+    pub(crate) fn fitted_to(
+        &self,
+        host: &Host<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, String> {
+        let warn = |warning| warnings.push(format!("sidecar {}: {warning}", self.name));
+        Ok(Self { containers: render::for_host(&self.spec, host, warn)?, ..self.clone() })
+    }
 }
 
-#[derive(Debug)]
-pub(crate) struct Container {
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place {
     pub(crate) list: List,
+    /// Ahead of the pod's own containers.
+    pub(crate) goes_first: bool,
+    pub(crate) is_sorted: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Container {
+    pub(crate) place: Place,
     pub(crate) name: String,
-    /// As the definition has it. A pod's container must hold all of this to be adopted.
+    /// A pod's container must hold all of this to be adopted.
     pub(crate) declared: Value,
     /// As it is injected: with the sidecar's shared env and mounts.
     pub(crate) json: String,
@@ -121,7 +111,7 @@ pub(crate) struct Container {
 }
 
 impl Container {
-    fn new(list: List, declared: &Value, spec: &Spec) -> Self {
+    fn new(place: Place, declared: Value, spec: &Spec) -> Self {
         let same_name = |own: &Value, shared: &Value| text(own, "name") == text(shared, "name");
         let mut whole = declared.clone();
         share(&mut whole, "env", &spec.env, same_name);
@@ -129,9 +119,9 @@ impl Container {
             same_name(own, shared) || same_path(text(own, "mountPath"), text(shared, "mountPath"))
         });
         Self {
-            list,
-            name: text(declared, "name").to_owned(),
-            declared: declared.clone(),
+            place,
+            name: text(&declared, "name").to_owned(),
+            declared,
             json: whole.to_string(),
             env: items(&whole, "env").iter().map(Entry::new).collect(),
             volume_mounts: items(&whole, "volumeMounts").iter().map(Mount::new).collect(),
@@ -167,7 +157,7 @@ fn share(
 }
 
 /// An entry of a list that is keyed by name.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Entry {
     pub(crate) name: String,
     pub(crate) json: String,
@@ -183,7 +173,7 @@ impl Entry {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Mount {
     pub(crate) name: String,
     pub(crate) path: String,
@@ -201,7 +191,7 @@ impl Mount {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct HostAlias {
     pub(crate) view: pod::HostAlias<'static>,
     pub(crate) json: String,

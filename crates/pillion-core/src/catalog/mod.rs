@@ -1,12 +1,17 @@
 //! An immutable, indexed snapshot of all sidecars.
 
+mod index;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use index::SelectorIndex;
 use indexmap::IndexSet;
 
 use crate::diagnostic::{Diagnostic, Origin, Severity};
 use crate::name::Name;
+use crate::pod::Pod;
+use crate::set::Targeting;
 use crate::sidecar::Sidecar;
 use crate::text::slip_distance;
 
@@ -42,9 +47,13 @@ pub(crate) enum Definition {
 }
 
 impl Definition {
-    fn is_from_config_map(&self) -> bool {
+    fn precedence(&self) -> u8 {
         let (Self::Good(Good { origin, .. }) | Self::Broken(Broken { origin, .. })) = self;
-        matches!(origin, Origin::ConfigMapKey { .. })
+        match origin {
+            Origin::File(_) => 0,
+            Origin::ConfigMapKey { .. } => 1,
+            Origin::SidecarSet(_) => 2,
+        }
     }
 }
 
@@ -52,6 +61,8 @@ impl Definition {
 pub(crate) struct Good {
     pub(crate) origin: Origin,
     pub(crate) sidecar: Arc<Sidecar>,
+    /// Which pods a SidecarSet is for.
+    pub(crate) targeting: Option<Arc<Targeting>>,
     /// What is probably a mistake in it.
     pub(crate) doubt: Option<Diagnostic>,
     /// The error in the definition that would serve instead, were it sound.
@@ -64,18 +75,22 @@ pub(crate) struct Broken {
     /// Its name, as far as that can be told.
     pub(crate) name: Option<Name>,
     pub(crate) error: Diagnostic,
+    /// It has a selector, so pods may lack it though none asks for it.
+    pub(crate) selects: bool,
 }
 
 /// The sidecars that can be requested.
 ///
-/// Of two definitions with one name, a ConfigMap's wins over a file's, and otherwise the later
-/// one. A broken definition never hides a good one.
+/// Of two definitions with one name, a cluster's SidecarSet wins over a ConfigMap's, that over a
+/// file's, and otherwise the later one. A broken definition never hides a good one.
 #[derive(Debug, Default)]
 pub struct Catalog {
     by_name: BTreeMap<Name, Definition>,
     /// The hidden ones too: each is the last good version of its own text.
     good: Vec<Good>,
+    selecting: SelectorIndex,
     broken: usize,
+    has_broken_selector: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -92,6 +107,7 @@ impl Catalog {
         for definition in self.with_last_good(definitions) {
             next.add(definition);
         }
+        next.selecting = SelectorIndex::new(next.by_name.values());
         let mut diagnostics: IndexSet<_> = definitions.diagnostics.iter().cloned().collect();
         diagnostics.extend(next.good.iter().filter_map(|good| next.remark_on(good)));
         next.diagnostics = diagnostics.into_iter().collect();
@@ -109,7 +125,10 @@ impl Catalog {
         let mut all = Vec::new();
         for definition in &definitions.entries {
             all.push(definition.clone());
-            if let Definition::Broken(Broken { origin, error, .. }) = definition {
+            // A SidecarSet's last good version is in the cluster, where all replicas agree on it.
+            if let Definition::Broken(Broken { origin, error, .. }) = definition
+                && !matches!(origin, Origin::SidecarSet(_))
+            {
                 let last_good = (self.good.iter())
                     .filter(|old| origin.contains(&old.origin))
                     .filter(|old| taken.insert((&old.origin, old.sidecar.name())))
@@ -117,7 +136,7 @@ impl Catalog {
                 all.extend(last_good.map(Definition::Good));
             }
         }
-        all.sort_by_key(Definition::is_from_config_map);
+        all.sort_by_key(Definition::precedence);
         all
     }
 
@@ -127,7 +146,8 @@ impl Catalog {
                 self.good.push(good.clone());
                 good.sidecar.name()
             }
-            Definition::Broken(Broken { name, error, .. }) => {
+            Definition::Broken(Broken { name, error, selects, .. }) => {
+                self.has_broken_selector |= selects;
                 self.broken += 1;
                 let Some(name) = name else { return };
                 if let Some(Definition::Good(good)) = self.by_name.get_mut(name) {
@@ -157,8 +177,12 @@ impl Catalog {
 
     /// The sidecars that a request gets, by name.
     pub fn sidecars(&self) -> impl Iterator<Item = &Sidecar> {
+        self.serving().map(|good| &*good.sidecar)
+    }
+
+    pub(crate) fn serving(&self) -> impl Iterator<Item = &Good> {
         self.by_name.values().filter_map(|definition| match definition {
-            Definition::Good(good) => Some(&*good.sidecar),
+            Definition::Good(good) => Some(good),
             Definition::Broken(_) => None,
         })
     }
@@ -171,6 +195,16 @@ impl Catalog {
     /// Everything that is wrong with the definitions, each finding once.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
+    }
+
+    /// Whether a definition with a selector has an error, so that pods may lack it unasked.
+    pub fn has_broken_selector(&self) -> bool {
+        self.has_broken_selector
+    }
+
+    /// The sidecars whose `selector` matches a pod, in the order in which they are merged.
+    pub(crate) fn selecting(&self, pod: &Pod<'_>) -> Vec<(&Good, &Targeting)> {
+        self.selecting.matching(pod)
     }
 
     pub(crate) fn get(&self, name: &Name) -> Option<&Definition> {

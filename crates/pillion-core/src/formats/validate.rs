@@ -10,7 +10,7 @@ use crate::pod::List;
 use crate::syntax::{ANNOTATION_KEY, DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, LABEL_VALUE, Syntax};
 use crate::text::Quoted;
 
-pub(super) fn layer(layer: &Node, report: &mut Report) {
+pub(crate) fn layer(layer: &Node, report: &mut Report) {
     let containers: Vec<_> =
         List::ALL.into_iter().flat_map(|list| entries(layer, "", list.field())).collect();
     named(&containers, report);

@@ -1,0 +1,25 @@
+//! Where in its list a sidecar's container goes.
+
+use super::draft::Draft;
+use crate::sidecar::Container;
+
+/// The containers that one injection has added so far.
+#[derive(Default)]
+pub(super) struct Placing<'a>(Vec<&'a Container>);
+
+impl<'a> Placing<'a> {
+    pub(super) fn add(&mut self, container: &'a Container, draft: &mut Draft<'a>) {
+        let place = container.place;
+        let list = draft.pod().containers(place.list);
+        let group = (self.0.iter())
+            .filter(|it| (it.place.list, it.place.goes_first) == (place.list, place.goes_first));
+        let end = if place.goes_first { group.clone().count() } else { list.len() };
+        // Sorted containers lead their group.
+        let later =
+            group.filter(|it| place.is_sorted && (!it.place.is_sorted || it.name > container.name));
+        let index =
+            later.filter_map(|later| list.iter().position(|it| *it.name == *later.name)).min();
+        draft.insert_container(container, index.unwrap_or(end));
+        self.0.push(container);
+    }
+}

@@ -1,0 +1,53 @@
+//! Which sidecars select a pod, and at which revision.
+
+use super::{Code, Fact, Facts, Reason, Target};
+use crate::catalog::{Catalog, Good};
+use crate::set::Targeting;
+use crate::sidecar::Sidecar;
+use crate::text::Quoted;
+
+/// The sidecars whose selectors match, in the order in which they are merged.
+pub(super) fn select<'a>(
+    target: &Target<'_>,
+    catalog: &'a Catalog,
+    facts: Facts<'_>,
+) -> Vec<&'a Good> {
+    let mut selected = catalog.selecting(target.pod);
+    let serves = |it: &Targeting| covers(it, target, facts);
+    selected.retain(|(_, targeting)| serves(targeting) != Some(false));
+    let bases: Vec<_> = (selected.iter())
+        .filter(|(_, it)| !it.is_paused && serves(it) == Some(true))
+        .filter_map(|(_, it)| it.canary_of.as_ref())
+        .collect();
+    let kept = selected.iter().filter(|(_, targeting)| !bases.contains(&&targeting.set));
+    kept.map(|(good, _)| *good).collect()
+}
+
+/// The revision that this pod gets, or why it gets none.
+pub(super) fn revision<'a>(
+    good: &'a Good,
+    target: &Target<'_>,
+    facts: Facts<'_>,
+) -> Result<&'a Sidecar, Reason> {
+    let Some(targeting) = &good.targeting else { return Ok(&good.sidecar) };
+    let (name, namespace) = (good.sidecar.name(), Quoted(target.namespace));
+    let (code, why) = match covers(targeting, target, facts) {
+        _ if targeting.is_paused => (Code::InjectionPaused, "its injection is paused".to_owned()),
+        Some(true) => {
+            let pinned = targeting.pinned(|key| target.pod.label(key), target.lot);
+            return Ok(pinned.unwrap_or(&good.sidecar));
+        }
+        Some(false) => {
+            (Code::UnselectedNamespace, format!("it does not select namespace {namespace}"))
+        }
+        None => {
+            (Code::UnknownNamespace, format!("the labels of namespace {namespace} are not known"))
+        }
+    };
+    Err(Reason::new(Some(name), code, format!("sidecar {name} is left out, because {why}")))
+}
+
+fn covers(targeting: &Targeting, target: &Target<'_>, facts: Facts<'_>) -> Option<bool> {
+    let known = if let Fact::Present(namespace) = facts.namespace { Some(namespace) } else { None };
+    targeting.namespaces.matches_namespace(target.namespace, known)
+}

@@ -1,0 +1,216 @@
+//! The fields in which a pod differs from a revision, and that a running pod cannot change.
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value, json};
+
+use crate::image;
+use crate::inject::differences;
+use crate::json::{items, named, text};
+use crate::pod::runs_to_completion;
+use crate::quantity::Quantity;
+use crate::sidecar::{MARK, Part, Spec};
+
+/// Compared apart: they may change, or follow from the image.
+const APART: [&str; 3] = ["name", "image", "imagePullPolicy"];
+/// Nothing but a sidecar's definition gives a container these.
+const NEVER_ADDED: [&str; 8] = [
+    "command",
+    "args",
+    "workingDir",
+    "ports",
+    "lifecycle",
+    "livenessProbe",
+    "readinessProbe",
+    "startupProbe",
+];
+
+/// How a pod compares with a revision, images and its list of containers aside.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Comparison {
+    pub(super) fixed_fields: Vec<String>,
+    pub(super) lacks_annotations: bool,
+}
+
+/// For a pod whose revision is known.
+pub(super) fn between(old: &Spec, new: &Spec) -> Comparison {
+    let mut fields = Vec::new();
+    for part in new.parts(false) {
+        let Some(before) = old.parts(false).find(|it| it.name() == part.name()) else { continue };
+        let [was, is] = [before, part].map(|it| comparable(it.declared));
+        let keys: IndexSet<_> = is.keys().chain(was.keys()).collect();
+        let differing =
+            keys.into_iter().filter(|key| was.get(*key) != is.get(*key)).map(String::as_str);
+        let (from, to) = (before.options, part.options);
+        let others = [
+            ("image", !part.keeps_running() && !image::is_same(before.image(), part.image())),
+            ("imagePullPolicy", pull_policy_differs(before.declared, part.declared)),
+            ("shareVolumePolicy", from.shares_mounts != to.shares_mounts),
+            ("shareVolumeDevicePolicy", from.shares_devices != to.shares_devices),
+            ("transferEnv", from.transfer_env != to.transfer_env),
+            ("resourcesPolicy", from.resources != to.resources),
+        ];
+        fields.extend(differing.chain(those_set(others)).map(|key| path(part, key)));
+    }
+    for volume in &new.volumes {
+        if !old.volumes.iter().any(|it| canonical(it) == canonical(volume)) {
+            fields.push(format!("volumes[{}]", text(volume, "name")));
+        }
+    }
+    let differ =
+        |old: &[Value], new: &[Value]| !old.iter().map(canonical).eq(new.iter().map(canonical));
+    let others = [
+        ("env", differ(&old.env, &new.env)),
+        ("volumeMounts", differ(&old.volume_mounts, &new.volume_mounts)),
+        ("hostAliases", old.host_aliases != new.host_aliases),
+        ("labels", old.labels != new.labels),
+        ("serviceAccountName", old.service_account_name != new.service_account_name),
+        ("hostNetwork", old.host_network != new.host_network),
+        ("hostPID", old.host_pid != new.host_pid),
+        ("mergePolicy.markInjected", old.options.marks != new.options.marks),
+    ];
+    fields.extend(those_set(others).map(str::to_owned));
+    let lacks_annotations =
+        (&old.annotations, &old.annotation_patches) != (&new.annotations, &new.annotation_patches);
+    Comparison { fixed_fields: fields, lacks_annotations }
+}
+
+/// For a pod whose revision is not known. It may have more than the revision, since the API server
+/// and other webhooks add to it.
+pub(super) fn of_pod(pod: &Value, new: &Spec) -> Comparison {
+    let field = |pointer| pod.pointer(pointer).unwrap_or(&Value::Null);
+    let (spec, mut fields) = (field("/spec"), IndexSet::new());
+    for part in new.parts(runs_to_completion(text(spec, "restartPolicy"))) {
+        for actual in part.names().iter().filter_map(|name| named(spec, part.list.field(), name)) {
+            let [has, wants] = [actual, part.declared].map(|it| Value::from(comparable(it)));
+            let dropped = NEVER_ADDED
+                .into_iter()
+                .filter(|key| has.get(key).is_some() && wants.get(key).is_none());
+            let others = [
+                (
+                    "image",
+                    !part.keeps_running() && !image::is_same(text(actual, "image"), part.image()),
+                ),
+                ("imagePullPolicy", pull_policy_differs(actual, part.declared)),
+                ("env", new.options.marks && has_other_env(actual, part)),
+            ];
+            fields.extend(
+                differences(&wants, &has)
+                    .chain(dropped)
+                    .chain(those_set(others))
+                    .map(|key| path(part, key)),
+            );
+        }
+    }
+    let absent = new
+        .volumes
+        .iter()
+        .map(|it| text(it, "name"))
+        .filter(|it| named(spec, "volumes", it).is_none());
+    fields.extend(absent.map(|name| format!("volumes[{name}]")));
+    let is_lacking = |list, shared: &[Value]| {
+        items(spec, "containers")
+            .iter()
+            .any(|it| shared.iter().any(|entry| named(it, list, text(entry, "name")).is_none()))
+    };
+    let account = text(spec, "serviceAccountName");
+    let others = [
+        ("env", is_lacking("env", &new.env)),
+        ("volumeMounts", is_lacking("volumeMounts", &new.volume_mounts)),
+        ("hostAliases", new.host_aliases.iter().any(|it| !items(spec, "hostAliases").contains(it))),
+        ("labels", new.labels.keys().any(|key| field("/metadata/labels").get(key).is_none())),
+        (
+            "serviceAccountName",
+            account == "default"
+                && new.service_account_name.as_ref().is_some_and(|it| it != account),
+        ),
+        ("hostNetwork", new.host_network && field("/spec/hostNetwork") != true),
+        ("hostPID", new.host_pid && field("/spec/hostPID") != true),
+    ];
+    fields.extend(those_set(others).map(str::to_owned));
+    let changes = new.annotation_changes(|key| field("/metadata/annotations").get(key)?.as_str());
+    Comparison {
+        fixed_fields: fields.into_iter().collect(),
+        lacks_annotations: changes.map_or(true, |it| !it.is_empty()),
+    }
+}
+
+/// A container's own variables are those before the mark, and copies that they use.
+fn has_other_env(actual: &Value, part: Part<'_>) -> bool {
+    let names = items(actual, "env").iter().map(|it| text(it, "name"));
+    let is_used = |name| {
+        items(part.declared, "env")
+            .iter()
+            .any(|it| text(it, "value").contains(&format!("$({name})")))
+    };
+    named(actual, "env", MARK).is_none()
+        || names
+            .take_while(|name| *name != MARK)
+            .any(|name| named(part.declared, "env", name).is_none() && !is_used(name))
+}
+
+/// A policy that merely follows the tag, as it leaves or becomes `latest`, is no change.
+fn pull_policy_differs(old: &Value, new: &Value) -> bool {
+    let [old, new] = [old, new].map(|container| {
+        let default = image::default_pull_policy(text(container, "image"));
+        let policy =
+            Some(text(container, "imagePullPolicy")).filter(|it| !it.is_empty()).unwrap_or(default);
+        (policy, policy == default)
+    });
+    old.0 != new.0 && !(old.1 && new.1)
+}
+
+fn those_set<const N: usize>(flags: [(&str, bool); N]) -> impl Iterator<Item = &str> {
+    flags.into_iter().filter_map(|(name, is_set)| is_set.then_some(name))
+}
+
+fn path(part: Part<'_>, key: &str) -> String {
+    format!("{}[{}].{key}", part.declared_in.field(), part.name())
+}
+
+fn comparable(container: &Value) -> Map<String, Value> {
+    let Value::Object(mut fields) = canonical(container) else { return Map::new() };
+    fields.retain(|key, _| !APART.contains(&key.as_str()));
+    fields
+}
+
+/// A container or volume less the defaults that the API server or OpenKruise writes into it.
+pub(crate) fn canonical(value: &Value) -> Value {
+    reduce(value, "")
+}
+
+fn reduce(value: &Value, parent: &str) -> Value {
+    let fields = match value {
+        Value::Array(items) => return items.iter().map(|it| reduce(it, parent)).collect(),
+        Value::Object(fields) => fields,
+        scalar => return scalar.clone(),
+    };
+    let fields = fields.iter().map(|(key, value)| {
+        let is_quantity =
+            matches!(parent, "limits" | "requests") || matches!(&**key, "sizeLimit" | "divisor");
+        let quantity = is_quantity.then(|| Quantity::from_json(value)).flatten();
+        (key.clone(), quantity.map_or_else(|| reduce(value, key), |it| it.as_cores().into()))
+    });
+    fields.filter(|(key, value)| !is_default(parent, key, value)).collect()
+}
+
+fn is_default(parent: &str, key: &str, value: &Value) -> bool {
+    let default = match (parent, key) {
+        (_, "terminationMessagePath") => json!("/dev/termination-log"),
+        (_, "terminationMessagePolicy") => json!("File"),
+        (_, "timeoutSeconds" | "successThreshold") => json!(1),
+        (_, "periodSeconds") => json!(10),
+        (_, "failureThreshold") => json!(3),
+        (_, "initialDelaySeconds" | "hostPort") => json!(0),
+        (_, "readOnly" | "optional" | "stdin" | "stdinOnce" | "tty") => json!(false),
+        (_, "resources" | "limits" | "requests") => json!({}),
+        (_, "defaultMode") => json!(0o644),
+        (_, "expirationSeconds") => json!(3600),
+        (_, "divisor") => json!("0"),
+        ("ports", "protocol") => json!("TCP"),
+        ("fieldRef", "apiVersion") => json!("v1"),
+        ("httpGet", "scheme") => json!("HTTP"),
+        ("httpGet", "path") => json!("/"),
+        _ => Value::Null,
+    };
+    *value == default || value == "" || value.as_array().is_some_and(Vec::is_empty)
+}

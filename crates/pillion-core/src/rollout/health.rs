@@ -1,0 +1,88 @@
+//! Whether a pod is available.
+//!
+//! A container with no probe never looks unready, and a status says nothing for a moment after a
+//! write. So a pod is unavailable from the write until a new instance is seen to be ready.
+
+use super::pod::{Container, Held, Pod, Run};
+
+/// When something that began at `since` has lasted `seconds`. Times are rounded down, hence the one.
+pub(super) fn after(since: i64, seconds: i64) -> i64 {
+    if seconds == 0 { since } else { since.saturating_add(seconds + 1) }
+}
+
+impl Container {
+    /// Whether it is the slot of a hot pair that has nothing to do.
+    pub(super) fn is_idle(&self) -> bool {
+        self.slot.is_some_and(|slot| slot.version == 0)
+    }
+
+    /// What is wrong with it, as the end of a sentence.
+    pub(super) fn trouble(&self) -> Option<String> {
+        match &self.run {
+            Run::Quiet | Run::Ready { .. } => None,
+            Run::Unready => Some("is not ready".to_owned()),
+            Run::CannotPull => Some(format!("cannot pull {}", self.image)),
+            Run::Failed(reason) => Some(format!("has stopped ({reason})")),
+        }
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        !matches!(self.run, Run::Quiet | Run::Ready { .. })
+    }
+}
+
+impl Pod {
+    /// Since when a container is ready with the image of its spec. That may be a time to come.
+    pub(super) fn renewed_at(&self, held: &Held, container: &Container) -> Option<i64> {
+        let Run::Ready { since } = container.run else { return None };
+        let Some(old_id) = held.entry.replaced.get(&*container.name) else {
+            return container.shows_image.then_some(since);
+        };
+        let since = since.max(held.entry.replaced_at.unwrap_or_default());
+        match (*container.id != **old_id, container.shows_image) {
+            (true, true) => Some(since),
+            // A retag, or a write that was undone before the kubelet saw it, unless it acts soon.
+            (true, false) | (false, true) => Some(since.saturating_add(self.patience)),
+            (false, false) => None,
+        }
+    }
+
+    /// When the containers that were last written have all proved themselves.
+    pub(super) fn settled_at(&self, held: &Held, min_ready: i64) -> Option<i64> {
+        let mut latest = i64::MIN;
+        for container in self.containers_of(held) {
+            if container.slot.is_some_and(|slot| !slot.is_working && slot.version != 0) {
+                return None;
+            }
+            if held.entry.replaced.contains_key(&*container.name) {
+                let soak = if container.is_idle() { 0 } else { min_ready };
+                latest = latest.max(after(self.renewed_at(held, container)?, soak));
+            }
+        }
+        Some(latest)
+    }
+
+    pub(super) fn is_in_flight(&self, held: &Held, min_ready: i64, now: i64) -> bool {
+        self.settled_at(held, min_ready).is_none_or(|at| at > now)
+    }
+
+    /// When it became available or will, given each sidecar's `minReadySeconds`.
+    pub(super) fn available_at(&self, min_ready: impl Fn(&Held) -> i64) -> Option<i64> {
+        let (ready_since, mut latest) = (self.ready_since?, i64::MIN);
+        for held in &self.sidecars {
+            let min_ready = min_ready(held);
+            latest = latest.max(self.settled_at(held, min_ready)?);
+            // A new image may break the application and not itself.
+            let is_soaking =
+                |it: &Container| !it.is_idle() && held.entry.replaced.contains_key(&*it.name);
+            if min_ready > 0 && self.containers_of(held).any(is_soaking) {
+                latest = latest.max(after(ready_since, min_ready));
+            }
+        }
+        Some(latest)
+    }
+
+    pub(super) fn is_broken_in(&self, held: &Held) -> bool {
+        self.containers_of(held).any(Container::is_broken)
+    }
+}

@@ -1,0 +1,75 @@
+//! What a controller knows that its watches do not show. A new leader lists afresh, and needs none.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::difference::{self, Comparison};
+use super::pod::{Held, Pod};
+use crate::sidecar::Sidecar;
+
+/// Longer than the API server works on a request, so by then a write has landed or never will.
+const WRITE_SECONDS: i64 = 70;
+const RETRY_SECONDS: i64 = 10;
+
+/// Notes on pods, by UID.
+#[derive(Debug, Default)]
+pub struct Memory {
+    /// The version that was written to, and until when the write may show up.
+    unseen: HashMap<Box<str>, (Box<str>, i64)>,
+    /// Why a write was refused, and when to try again.
+    refusals: HashMap<Box<str>, (String, i64)>,
+    /// By the sidecar's name too, with the revision that was compared.
+    comparisons: HashMap<Box<str>, HashMap<String, (String, Comparison)>>,
+}
+
+impl Memory {
+    /// Call it before a write or an eviction. The pod is unavailable until the watch shows more.
+    pub fn expect_change(&mut self, pod: &Pod, now: i64) {
+        self.unseen.insert(pod.uid.clone(), (pod.version.clone(), now + WRITE_SECONDS));
+        self.refusals.remove(&pod.uid);
+    }
+
+    /// Call it when that write has certainly not been made.
+    pub fn note_refusal(&mut self, pod: &Pod, cause: String, now: i64) {
+        self.unseen.remove(&pod.uid);
+        self.refusals.insert(pod.uid.clone(), (cause, now + RETRY_SECONDS));
+    }
+
+    /// Takes the answer to an [`Action::Inspect`](super::Action::Inspect): the whole pod.
+    pub fn inspect(&mut self, pod: &Pod, whole: &Value, target: &Sidecar) {
+        let comparison = (target.revision().to_owned(), difference::of_pod(whole, &target.spec));
+        self.comparisons
+            .entry(pod.uid.clone())
+            .or_default()
+            .insert(target.name().to_string(), comparison);
+    }
+
+    /// Forgets the pods that are gone.
+    pub fn keep_only(&mut self, exists: impl Fn(&str) -> bool, now: i64) {
+        self.unseen.retain(|uid, (_, until)| *until > now && exists(uid));
+        self.refusals.retain(|uid, _| exists(uid));
+        self.comparisons.retain(|uid, _| exists(uid));
+    }
+
+    pub(super) fn is_unseen(&self, pod: &Pod, now: i64) -> bool {
+        self.unseen
+            .get(&pod.uid)
+            .is_some_and(|(version, until)| *version == pod.version && *until > now)
+    }
+
+    /// The cause, and whether it is too soon to try again.
+    pub(super) fn refusal(&self, pod: &Pod, now: i64) -> Option<(&str, bool)> {
+        self.refusals.get(&pod.uid).map(|(cause, retry_at)| (&**cause, *retry_at > now))
+    }
+
+    pub(super) fn comparison(
+        &self,
+        pod: &Pod,
+        held: &Held,
+        target: &Sidecar,
+    ) -> Option<&Comparison> {
+        let (revision, comparison) = self.comparisons.get(&pod.uid)?.get(&*held.name)?;
+        (revision == target.revision()).then_some(comparison)
+    }
+}

@@ -1,0 +1,336 @@
+//! The little of a running pod that rollouts keep in memory.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use serde::Deserialize;
+
+use crate::inject::{Keys, Record, RecordEntry};
+use crate::pod::{List, runs_to_completion};
+use crate::{hot, image};
+
+const KRUISE_SETS: &str = "kruise.io/sidecarset-injected-list";
+const KRUISE_HASHES: &str = "kruise.io/sidecarset-hash";
+/// How long a kubelet may take to notice a new image and to report, on top of stopping a container.
+const KUBELET_SECONDS: i64 = 5;
+
+/// A pod that has sidecars, and is neither finished nor terminating.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Pod {
+    /// Its namespace.
+    pub namespace: Box<str>,
+    /// Its name.
+    pub name: Box<str>,
+    /// Its UID.
+    pub uid: Box<str>,
+    /// Its `resourceVersion`.
+    pub version: Box<str>,
+    labels: Box<[(Box<str>, Box<str>)]>,
+    /// Times are Unix seconds.
+    pub(super) created: i64,
+    pub(super) stage: Stage,
+    pub(super) ready_since: Option<i64>,
+    /// By this many seconds after a write, the kubelet has acted on it.
+    pub(super) patience: i64,
+    pub(super) in_job: bool,
+    /// The UID of what would replace it.
+    pub(super) controller: Option<Box<str>>,
+    pub(super) pull_secrets: Box<[Box<str>]>,
+    /// Only those that may be a sidecar's.
+    containers: Box<[Container]>,
+    pub(super) sidecars: Box<[Held]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    Unscheduled,
+    Pending,
+    Unknown,
+    Running,
+}
+
+/// A sidecar that a pod has.
+#[derive(Debug)]
+pub(super) struct Held {
+    pub(super) name: Box<str>,
+    pub(super) entry: RecordEntry,
+}
+
+#[derive(Debug)]
+pub(super) struct Container {
+    pub(super) name: Box<str>,
+    pub(super) list: List,
+    pub(super) image: Box<str>,
+    /// Of its latest instance; empty before the first.
+    pub(super) id: Box<str>,
+    pub(super) run: Run,
+    /// Whether its status names the image of its spec.
+    pub(super) shows_image: bool,
+    pub(super) restarts: u32,
+    pub(super) slot: Option<Slot>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Run {
+    /// It is starting, or is an init container that needs no more attention.
+    Quiet,
+    Unready,
+    Ready {
+        since: i64,
+    },
+    CannotPull,
+    /// With the kubelet's reason.
+    Failed(Box<str>),
+}
+
+/// A container's part in a hot upgrade.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Slot {
+    pub(super) version: u64,
+    pub(super) is_working: bool,
+}
+
+/// What is read of a pod's `spec`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    init_containers: Vec<ContainerSpec>,
+    containers: Vec<ContainerSpec>,
+    image_pull_secrets: Vec<BTreeMap<String, String>>,
+    node_name: String,
+    restart_policy: String,
+    termination_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerSpec {
+    name: String,
+    image: String,
+    restart_policy: String,
+}
+
+/// What is read of a pod's `status`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    phase: String,
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    image: String,
+    #[serde(rename = "imageID")]
+    image_id: String,
+    #[serde(rename = "containerID")]
+    container_id: String,
+    ready: bool,
+    restart_count: u32,
+    /// One of `running`, `waiting` and `terminated`.
+    state: BTreeMap<String, ContainerState>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerState {
+    reason: String,
+    started_at: Option<Time>,
+}
+
+impl Pod {
+    /// `None` for a pod that is of no concern to rollouts.
+    pub fn new(
+        metadata: &ObjectMeta,
+        spec: &PodSpec,
+        status: &PodStatus,
+        keys: &Keys,
+    ) -> Option<Self> {
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key).map(String::as_str);
+        let sidecars = sidecars(&annotation, spec, keys);
+        let stage = match &*status.phase {
+            "Succeeded" | "Failed" => return None,
+            _ if sidecars.is_empty() || metadata.deletion_timestamp.is_some() => return None,
+            _ if spec.node_name.is_empty() => Stage::Unscheduled,
+            "Running" => Stage::Running,
+            "Unknown" => Stage::Unknown,
+            _ => Stage::Pending,
+        };
+        let may_own = |name: &str| sidecars.iter().any(|it| it.is_foreign() || it.owns(name));
+        let working = hot::read_working(annotation(hot::WORKING));
+        let lists = [
+            (List::InitContainers, &spec.init_containers, &status.init_container_statuses),
+            (List::Containers, &spec.containers, &status.container_statuses),
+        ];
+        let mut containers = Vec::new();
+        for (list, declared, statuses) in lists {
+            for declared in declared.iter().filter(|it| may_own(&it.name)) {
+                let status = statuses
+                    .iter()
+                    .find(|it| it.name == declared.name)
+                    .cloned()
+                    .unwrap_or_default();
+                let slot = slot(&declared.name, &working, &annotation);
+                containers.push(Container::new(list, declared, status, slot));
+            }
+        }
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
+        let text = |text: &Option<String>| text.as_deref().unwrap_or_default().into();
+        let controller =
+            metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true));
+        Some(Self {
+            namespace: text(&metadata.namespace),
+            name: text(&metadata.name),
+            uid: text(&metadata.uid),
+            version: text(&metadata.resource_version),
+            labels: metadata
+                .labels
+                .iter()
+                .flatten()
+                .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
+                .collect(),
+            created: seconds(metadata.creation_timestamp.as_ref()),
+            stage,
+            ready_since: ready.map(|it| seconds(it.last_transition_time.as_ref())),
+            patience: spec
+                .termination_grace_period_seconds
+                .unwrap_or(30)
+                .saturating_add(KUBELET_SECONDS),
+            in_job: runs_to_completion(&spec.restart_policy),
+            controller: controller.map(|it| it.uid.as_str().into()),
+            pull_secrets: spec
+                .image_pull_secrets
+                .iter()
+                .filter_map(|it| Some(it.get("name")?.as_str().into()))
+                .collect(),
+            containers: containers.into(),
+            sidecars: sidecars.into(),
+        })
+    }
+
+    /// `namespace/name`.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub(super) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(known, _)| **known == *key).map(|(_, value)| &**value)
+    }
+
+    pub(super) fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| *container.name == *name)
+    }
+
+    pub(super) fn containers_of<'a>(
+        &'a self,
+        held: &'a Held,
+    ) -> impl Iterator<Item = &'a Container> {
+        self.containers.iter().filter(|container| held.owns(&container.name))
+    }
+}
+
+impl Held {
+    /// Whether another injector added it, so that its revision is not known.
+    pub(super) fn is_foreign(&self) -> bool {
+        self.entry.revision.is_empty()
+    }
+
+    pub(super) fn owns(&self, container: &str) -> bool {
+        self.entry.container_names().any(|name| name == container)
+    }
+}
+
+impl Container {
+    fn new(list: List, spec: &ContainerSpec, status: ContainerStatus, slot: Option<Slot>) -> Self {
+        let keeps_running = list == List::Containers || spec.restart_policy == "Always";
+        let run = match status.state.first_key_value().map(|(kind, it)| (&**kind, &*it.reason, it))
+        {
+            Some(("running", _, it)) if keeps_running && status.ready => {
+                Run::Ready { since: seconds(it.started_at.as_ref()) }
+            }
+            Some(("running", ..)) if keeps_running => Run::Unready,
+            Some(("terminated", "Completed", _)) if !keeps_running => Run::Quiet,
+            None
+            | Some(
+                ("running", ..) | ("waiting", "" | "ContainerCreating" | "PodInitializing", _),
+            ) => Run::Quiet,
+            Some((
+                _,
+                "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName",
+                _,
+            )) => Run::CannotPull,
+            Some((_, reason, _)) => Run::Failed(reason.into()),
+        };
+        Self {
+            name: spec.name.as_str().into(),
+            list,
+            image: spec.image.as_str().into(),
+            shows_image: image::is_reported(&spec.image, &status.image, &status.image_id),
+            id: status.container_id.into(),
+            run,
+            restarts: status.restart_count,
+            slot,
+        }
+    }
+}
+
+/// Those of the record, and those that OpenKruise injected and the record does not have yet.
+fn sidecars<'a>(
+    annotation: &impl Fn(&str) -> Option<&'a str>,
+    spec: &PodSpec,
+    keys: &Keys,
+) -> Vec<Held> {
+    let Record(mut record) =
+        annotation(&keys.record).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    record
+        .retain(|_, entry| !entry.revision.is_empty() || entry.container_names().next().is_some());
+    let hashes: serde_json::Value =
+        annotation(KRUISE_HASHES).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    for set in annotation(KRUISE_SETS).into_iter().flat_map(|list| list.split(',')) {
+        let declared =
+            hashes.get(set).map(|it| crate::json::items(it, "sidecarList")).unwrap_or_default();
+        let is_listed = |name: &String| {
+            declared
+                .iter()
+                .filter_map(|it| it.as_str())
+                .any(|it| it == name || hot::slots(it).contains(name))
+        };
+        let listed = |list: &[ContainerSpec]| {
+            list.iter().map(|it| it.name.clone()).filter(is_listed).collect()
+        };
+        let mut entry = RecordEntry::default();
+        (entry.init_containers, entry.containers) =
+            (listed(&spec.init_containers), listed(&spec.containers));
+        entry.selected = true;
+        record.entry(format!("{set}:latest")).or_insert(entry);
+    }
+    record.into_iter().map(|(name, entry)| Held { name: name.into(), entry }).collect()
+}
+
+fn slot<'a>(
+    name: &str,
+    working: &BTreeMap<String, String>,
+    annotation: &impl Fn(&str) -> Option<&'a str>,
+) -> Option<Slot> {
+    let sidecar = name.rsplit_once('-')?.0;
+    let works_first = *working.get(sidecar)? == format!("{sidecar}-1");
+    let version = annotation(&hot::version_key(name))?.parse().ok()?;
+    Some(Slot { version, is_working: name.ends_with("-1") == works_first })
+}
+
+fn seconds(time: Option<&Time>) -> i64 {
+    time.map_or(0, |time| time.0.as_second())
+}

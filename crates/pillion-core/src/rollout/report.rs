@@ -1,0 +1,199 @@
+//! Writes a set's status.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::fit::{Fit, running_image};
+use super::ledger::{Blocker, Ledger};
+use super::pod::Run;
+use super::steps::{Choice, Survey};
+use super::{Member, World};
+use crate::image;
+use crate::set::{Condition, Hold, PodProblem, Resolved, State, Status, UpdateType};
+
+const MAX_PROBLEMS: usize = 20;
+const MAX_NAMED: usize = 3;
+
+/// The status of a set that has no version to serve.
+pub(super) fn bare(resolved: &Resolved, world: &World<'_>) -> Status {
+    let mut status = Status {
+        observed_generation: resolved.object.generation,
+        revision_namespace: world.namespace.to_owned(),
+        ..Status::default()
+    };
+    let (reason, message) = match (&resolved.fault, &resolved.serving) {
+        (None, _) => ("Valid", String::new()),
+        (Some(fault), Some(_)) if fault.reason != "RevisionNotFound" => {
+            (fault.reason, format!("{} (the last valid version serves)", fault.message))
+        }
+        (Some(fault), _) => (fault.reason, fault.message.clone()),
+    };
+    add(&mut status, ("Valid", resolved.fault.is_none(), reason, message), resolved, world.now);
+    status
+}
+
+fn add(
+    status: &mut Status,
+    (kind, holds, reason, message): (&str, bool, &str, String),
+    resolved: &Resolved,
+    now: i64,
+) {
+    let before = resolved.status().condition(kind).filter(|it| it.holds() == holds);
+    let now = || Timestamp::from_second(now).unwrap_or_default().to_string();
+    status.conditions.push(Condition {
+        r#type: kind.to_owned(),
+        status: if holds { "True" } else { "False" }.to_owned(),
+        reason: reason.to_owned(),
+        message,
+        observed_generation: status.observed_generation,
+        last_transition_time: before.map_or_else(now, |it| it.last_transition_time.clone()),
+    });
+}
+
+fn pods(count: usize) -> String {
+    if count == 1 { "1 pod".to_owned() } else { format!("{count} pods") }
+}
+
+impl Survey<'_> {
+    pub(super) fn status(&self, state: &State, choice: &Choice<'_>, ledger: &Ledger<'_>) -> Status {
+        let is_ready = |it: &&Member<'_>| !ledger.is_down(it.place);
+        let stranded = self.fits.iter().filter_map(|fit| match fit {
+            Fit::Stranded { causes, has_orphans } => Some((causes, *has_orphans)),
+            _ => None,
+        });
+        let mut status = Status {
+            observed_commands: state.commands,
+            matched_pods: self.members.len(),
+            updated_pods: self.updated().count(),
+            ready_pods: self.members.iter().filter(is_ready).count(),
+            updated_ready_pods: self.updated().filter(is_ready).count(),
+            stranded_pods: stranded.clone().count(),
+            orphaned_pods: stranded.clone().filter(|(_, has_orphans)| *has_orphans).count(),
+            latest_revision: self.set.revision_name(),
+            target_revision: format!("{}-{}", self.set.name, self.target.revision()),
+            problems: self.problems(state, ledger),
+            ..bare(self.resolved, self.world)
+        };
+        let (reason, message) = self.progress(state, &status, choice, ledger);
+        let is_moving = matches!(reason, "Upgrading" | "Undoing");
+        add(
+            &mut status,
+            ("Progressing", is_moving, reason, message),
+            self.resolved,
+            self.world.now,
+        );
+        let upgradable = match stranded.clone().next() {
+            None => ("Upgradable", true, "InPlace", String::new()),
+            Some((causes, _)) => {
+                let reason = if status.orphaned_pods > 0 {
+                    "OrphanedContainers"
+                } else {
+                    "RecreationNeeded"
+                };
+                let message = format!(
+                    "{} must be recreated; in the first, {}",
+                    pods(status.stranded_pods),
+                    causes.join(", ")
+                );
+                ("Upgradable", false, reason, message)
+            }
+        };
+        add(&mut status, upgradable, self.resolved, self.world.now);
+        status
+    }
+
+    fn progress(
+        &self,
+        state: &State,
+        status: &Status,
+        choice: &Choice<'_>,
+        ledger: &Ledger<'_>,
+    ) -> (&'static str, String) {
+        let (strategy, target) = (&self.set.policy.update_strategy, &status.target_revision);
+        let count = format!("{} of {} at {target}", status.updated_pods, pods(status.matched_pods));
+        let old = status.matched_pods - status.updated_pods;
+        let is_automatic = state.undo.as_ref().map(|it| it.is_automatic);
+        let (reason, detail) = match state.hold {
+            _ if self.resolved.fault.is_some() => ("Invalid", "; no pod is upgraded until the set is valid".to_owned()),
+            Some(Hold::Paused) => ("Paused", "; `pillion rollout resume` goes on".to_owned()),
+            Some(_) => ("DeadlineExceeded", "; halted by progressDeadlineSeconds, until a new revision or `pillion rollout undo` or `resume`".to_owned()),
+            None if strategy.r#type == UpdateType::NotUpdate && old > 0 => ("Held", "; updateStrategy.type is NotUpdate".to_owned()),
+            None if strategy.paused && old > 0 => ("Paused", "; updateStrategy.paused is set".to_owned()),
+            None if !state.is_finished => {
+                (if is_automatic.is_some() { "Undoing" } else { "Upgrading" }, self.obstacle(state, choice, ledger))
+            }
+            None if is_automatic == Some(true) => ("RolledBack", format!("; {} missed its progress deadline", status.latest_revision)),
+            None if status.stranded_pods > 0 => ("RecreationNeeded", format!("; {} cannot be upgraded in place", pods(status.stranded_pods))),
+            None if is_automatic.is_some() => ("Undone", format!("; the spec is still {}", status.latest_revision)),
+            None if old > 0 => ("Held", "; updateStrategy's partition or selector holds the rest".to_owned()),
+            None => ("Complete", String::new()),
+        };
+        (reason, count + &detail)
+    }
+
+    fn obstacle(&self, state: &State, choice: &Choice<'_>, ledger: &Ledger<'_>) -> String {
+        let down: Vec<_> = self.members.iter().filter(|it| ledger.is_down(it.place)).collect();
+        let names: Vec<_> = down.iter().take(MAX_NAMED).map(|it| it.pod.path()).collect();
+        match (&choice.blocker, down.len().saturating_sub(MAX_NAMED)) {
+            (Some(Blocker::Budget(budget)), _) => format!("; waiting for PodDisruptionBudget {}", budget.path()),
+            (Some(Blocker::Set(place)), _) if *place != self.place => {
+                let name = self.world.sets.get(*place).map_or("", |it| &it.object.name);
+                format!("; waiting for the rollout of SidecarSet {name}")
+            }
+            _ if down.is_empty() && !state.evictions.is_empty() => {
+                "; waiting for an evicted pod's replacement (if none is to come, `pillion rollout resume` goes on)".to_owned()
+            }
+            _ if down.is_empty() => String::new(),
+            (_, 0) => format!("; waiting for {}", names.join(", ")),
+            (_, more) => format!("; waiting for {} and {more} more", names.join(", ")),
+        }
+    }
+
+    fn problems(&self, state: &State, ledger: &Ledger<'_>) -> Vec<PodProblem> {
+        type Finder<'f> = &'f dyn Fn(&Member<'_>, &Fit<'_>) -> Option<String>;
+        let failing: Finder<'_> = &|it, _| {
+            // The instance that a write stops is no failure.
+            let is_current =
+                |name: &str, id: &str| it.held.entry.replaced.get(name).is_none_or(|old| old != id);
+            let mut containers = it.pod.containers_of(it.held).filter(|_| ledger.is_down(it.place));
+            containers.find_map(|it| {
+                let counts = it.run == Run::CannotPull || is_current(&it.name, &it.id);
+                Some(format!("container {} {}", it.name, it.trouble().filter(|_| counts)?))
+            })
+        };
+        let refused: Finder<'_> =
+            &|it, _| Some(self.world.memory.refusal(it.pod, self.world.now)?.0.to_owned());
+        let stranded: Finder<'_> = &|it, fit| {
+            let Fit::Stranded { causes, .. } = fit else { return None };
+            let remark = self.why_not_evicted(it, state).filter(|it| !it.is_empty());
+            Some(causes.join(", ") + &remark.map(|it| format!("; {it}")).unwrap_or_default())
+        };
+        let edited: Finder<'_> = &|it, fit| {
+            let mut parts =
+                self.target.spec.parts(it.pod.in_job).filter(|_| matches!(fit, Fit::Updated));
+            parts.find_map(|part| {
+                let actual = running_image(it.pod, part)
+                    .filter(|it| !image::is_reported(part.image(), it, ""))?;
+                Some(format!(
+                    "container {} has the image {actual}, which the set did not give it",
+                    part.name()
+                ))
+            })
+        };
+        let kinds = [
+            ("Failing", failing),
+            ("WriteRefused", refused),
+            ("Stranded", stranded),
+            ("ImageDiffers", edited),
+        ];
+        let problems = kinds.into_iter().flat_map(|(reason, find)| {
+            self.pods().filter_map(move |(member, fit)| {
+                Some(PodProblem {
+                    message: find(member, fit)?,
+                    pod: member.pod.path(),
+                    reason: reason.to_owned(),
+                })
+            })
+        });
+        problems.take(MAX_PROBLEMS).collect()
+    }
+}

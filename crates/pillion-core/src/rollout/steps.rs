@@ -1,0 +1,269 @@
+//! Chooses the next steps of one set's rollout.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::change::Change;
+use super::fit::{Fit, Gauge};
+use super::ledger::{Blocker, Ledger};
+use super::pod::Stage;
+use super::{Action, Member, Step, World, order};
+use crate::set::{Amount, Recreate, Resolved, Set, State};
+use crate::sidecar::Sidecar;
+
+/// A pause, or news of a failure, takes effect after this many steps at most.
+const MAX_STEPS: usize = 200;
+
+/// One set and its pods, at one moment.
+pub(super) struct Survey<'a> {
+    pub(super) world: &'a World<'a>,
+    pub(super) place: usize,
+    pub(super) resolved: &'a Resolved,
+    pub(super) set: &'a Set,
+    pub(super) target: &'a Arc<Sidecar>,
+    pub(super) gauge: &'a Gauge<'a>,
+    pub(super) members: &'a [Member<'a>],
+    /// One for each member.
+    pub(super) fits: &'a [Fit<'a>],
+}
+
+#[derive(Default)]
+pub(super) struct Choice<'a> {
+    pub(super) steps: Vec<Step>,
+    /// Whether the strategy wants more pods upgraded, now or once there is room.
+    pub(super) has_work: bool,
+    /// What stopped the first pod that had to wait.
+    pub(super) blocker: Option<Blocker<'a>>,
+    /// The controllers that lose a pod, and how many they have now.
+    pub(super) evictions: BTreeMap<String, usize>,
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn pods(
+        &self,
+    ) -> impl Iterator<Item = (&'a Member<'a>, &'a Fit<'a>)> + Clone + use<'a> {
+        self.members.iter().zip(self.fits)
+    }
+
+    pub(super) fn updated(&self) -> impl Iterator<Item = &'a Member<'a>> + Clone + use<'a> {
+        self.pods().filter(|(_, fit)| matches!(fit, Fit::Updated)).map(|(member, _)| member)
+    }
+
+    /// Handovers are finished and pods are inspected even while nothing `may_roll`.
+    pub(super) fn steps<'w>(
+        &self,
+        state: &State,
+        may_roll: bool,
+        ledger: &mut Ledger<'w>,
+    ) -> Choice<'w> {
+        let mut chosen = Choice::default();
+        let now = self.world.now;
+        for (member, fit) in self.pods() {
+            let Member { pod, held, .. } = *member;
+            chosen.has_work |= matches!(fit, Fit::Unknown);
+            if self.must_wait(member, ledger) || chosen.steps.len() >= MAX_STEPS {
+                continue;
+            }
+            let revisions = [Some(&**self.target), self.gauge.revision_of(held)];
+            let parts = revisions.into_iter().flatten().flat_map(|it| it.spec.parts(pod.in_job));
+            let change =
+                Change::reset((pod, held), parts, ledger.min_ready(held), now).or_else(|| {
+                    let is_unrecorded = matches!(fit, Fit::Updated)
+                        && held.entry.revision != self.target.revision();
+                    (may_roll && is_unrecorded)
+                        .then(|| Change::upgrade((pod, held), self.target, &[], now))?
+                });
+            match (change, fit) {
+                (Some(change), _) => chosen.add(member, Action::Write(change.into()), ledger),
+                (None, Fit::Unknown) => {
+                    chosen.steps.push(Step {
+                        pod: Arc::clone(pod),
+                        action: Action::Inspect(Arc::clone(self.target)),
+                    });
+                }
+                _ => {}
+            }
+        }
+        // Until each pod is known, the partition cannot be counted.
+        if !chosen.has_work {
+            self.upgrade(state, may_roll, ledger, &mut chosen);
+        }
+        chosen
+    }
+
+    fn must_wait(&self, member: &Member<'_>, ledger: &Ledger<'_>) -> bool {
+        ledger.is_taken(member.place)
+            || self
+                .world
+                .memory
+                .refusal(member.pod, self.world.now)
+                .is_some_and(|(_, is_too_soon)| is_too_soon)
+    }
+
+    fn upgrade<'w>(
+        &self,
+        state: &State,
+        may_roll: bool,
+        ledger: &mut Ledger<'w>,
+        chosen: &mut Choice<'w>,
+    ) {
+        let is_undo = state.undo.is_some();
+        let missing: usize =
+            state.evictions.iter().map(|(owner, had)| ledger.missing(owner, *had)).sum();
+        let old = self.members.len() - self.updated().count();
+        let mut quota = old.saturating_sub(if is_undo {
+            0
+        } else {
+            self.partition(self.members.len() + missing)
+        });
+        let is_wanted = |(member, fit): (&Member<'_>, &Fit<'_>)| {
+            let is_selected =
+                is_undo || self.set.update_selector.matches(|key| member.pod.label(key));
+            let can_move = match fit {
+                Fit::InPlace(_) => true,
+                Fit::Stranded { .. } => self.why_not_evicted(member, state).is_none(),
+                _ => false,
+            };
+            can_move && (self.needs_repair(member, state, ledger) || is_selected && quota > 0)
+        };
+        let mut candidates: Vec<_> = self
+            .pods()
+            .enumerate()
+            .filter(|(_, it)| is_wanted(*it))
+            .map(|(index, _)| index)
+            .collect();
+        chosen.has_work = !candidates.is_empty();
+        if !may_roll {
+            return;
+        }
+        order::sort(&mut candidates, self.members, self.set);
+        let mut candidates: Vec<_> = candidates
+            .into_iter()
+            .filter_map(|it| self.members.get(it).zip(self.fits.get(it)))
+            .collect();
+        // A pod whose write is not seen yet has used the quota already.
+        candidates.sort_by_key(|(it, _)| {
+            (!ledger.is_taken(it.place), !self.needs_repair(it, state, ledger))
+        });
+
+        let is_on_trial = |it: &&Member<'_>| {
+            it.pod.stage != Stage::Unscheduled
+                && (ledger.is_in_flight(it.pod, it.held) || it.pod.is_broken_in(it.held))
+        };
+        let mut on_trial = self.updated().filter(is_on_trial).count() + missing;
+        for (member, fit) in candidates {
+            let is_repair = self.needs_repair(member, state, ledger);
+            if (quota == 0 && !is_repair) || chosen.steps.len() >= MAX_STEPS {
+                break;
+            }
+            if !ledger.is_taken(member.place) {
+                let Some(action) = self.action(member, fit, ledger) else { continue };
+                let restarts = !matches!(fit, Fit::InPlace(parts) if parts.is_empty());
+                if restarts
+                    && let Err(blocker) = self.make_room(member, is_repair, on_trial, ledger)
+                {
+                    chosen.blocker = chosen.blocker.take().or(blocker);
+                    continue;
+                }
+                chosen.add(member, action, ledger);
+            }
+            (quota, on_trial) = (quota.saturating_sub(1), on_trial + 1);
+        }
+    }
+
+    fn action(&self, member: &Member<'_>, fit: &Fit<'_>, ledger: &Ledger<'_>) -> Option<Action> {
+        match fit {
+            _ if self.must_wait(member, ledger) => None,
+            Fit::InPlace(parts) => {
+                Change::upgrade((member.pod, member.held), self.target, parts, self.world.now)
+                    .map(|change| Action::Write(change.into()))
+            }
+            _ => Some(Action::Evict),
+        }
+    }
+
+    fn make_room<'w>(
+        &self,
+        member: &Member<'_>,
+        is_repair: bool,
+        on_trial: usize,
+        ledger: &mut Ledger<'w>,
+    ) -> Result<(), Option<Blocker<'w>>> {
+        let Member { pod, held, .. } = *member;
+        let limit = ledger.allowances.get(self.place).map_or(1, |it| it.limit.max(1));
+        let is_anothers_turn = pod
+            .sidecars
+            .iter()
+            .any(|other| other.name != held.name && ledger.is_in_flight(pod, other));
+        match () {
+            () if is_anothers_turn && !is_repair && !pod.is_broken_in(held) => Err(None),
+            () if pod.ready_since.is_some() => ledger.disrupt(member, self.place).map_err(Some),
+            () if is_repair => Ok(()),
+            // A pod that is down for another reason may be about to recover, so an image that has
+            // yet to prove itself is not handed to all such pods at once.
+            () if on_trial >= limit => Err(Some(Blocker::Set(self.place))),
+            () => Ok(()),
+        }
+    }
+
+    /// Whether a revision that has been given up keeps this pod down. No strategy holds that back.
+    fn needs_repair(
+        &self,
+        Member { pod, held, .. }: &Member<'_>,
+        state: &State,
+        ledger: &Ledger<'_>,
+    ) -> bool {
+        let is_fallback =
+            state.fallback.as_ref().is_some_and(|name| name.ends_with(&held.entry.revision));
+        let was_written = !held.entry.replaced.is_empty();
+        let is_hurt = pod.is_broken_in(held)
+            || ledger.is_in_flight(pod, held)
+            || was_written && pod.ready_since.is_none();
+        is_hurt && !is_fallback && self.gauge.revision_of(held).is_some()
+    }
+
+    /// How many pods stay old. Short of 100%, a percentage leaves at least one to upgrade.
+    fn partition(&self, pods: usize) -> usize {
+        match self.set.policy.update_strategy.partition {
+            Some(share @ Amount::Percent(..100)) if pods > 1 => share.of(pods).min(pods - 1),
+            amount => amount.map_or(0, |it| it.of(pods)),
+        }
+    }
+
+    /// `None` if a stranded pod is to be evicted.
+    pub(super) fn why_not_evicted(
+        &self,
+        Member { pod, .. }: &Member<'_>,
+        state: &State,
+    ) -> Option<&'static str> {
+        let policy = &self.set.policy;
+        let is_pinned = self
+            .resolved
+            .pinned()
+            .is_some_and(|it| it.sidecar.revision() != self.target.revision());
+        Some(match () {
+            () if policy.update_strategy.recreate != Recreate::Evict => "",
+            () if pod.controller.is_none() => {
+                "it is not evicted, because no controller would replace it"
+            }
+            () if pod.in_job => "it is not evicted, because it runs to completion",
+            () if policy.injection_strategy.paused || is_pinned => {
+                "it is not evicted, because injectionStrategy would not give its replacement this revision"
+            }
+            () if state.started_at != 0 && pod.created > state.started_at => {
+                "it is not evicted, because it is newer than the rollout, and its replacement would be no different"
+            }
+            () => return None,
+        })
+    }
+}
+
+impl Choice<'_> {
+    fn add(&mut self, member: &Member<'_>, action: Action, ledger: &mut Ledger<'_>) {
+        if let (Action::Evict, Some(controller)) = (&action, &member.pod.controller) {
+            self.evictions.insert(controller.to_string(), ledger.replicas(controller));
+        }
+        ledger.take(member.place);
+        self.steps.push(Step { pod: Arc::clone(member.pod), action });
+    }
+}

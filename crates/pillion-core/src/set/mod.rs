@@ -1,0 +1,75 @@
+//! SidecarSets: their fields, their history in a cluster, and what follows from both.
+
+mod checks;
+mod compile;
+mod conflict;
+mod convert;
+mod crd;
+mod fields;
+mod object;
+mod pod_rules;
+mod resolve;
+mod review;
+mod revision;
+mod status;
+mod targeting;
+mod template;
+
+use std::sync::Arc;
+
+pub(crate) use compile::Set;
+pub use convert::convert;
+pub use crd::crd;
+pub(crate) use fields::{Amount, OnDeadline, Recreate, UpdateType};
+pub use object::SetObject;
+pub use resolve::{Resolved, resolve};
+pub use review::{Verdict, review};
+pub use revision::{Command, Hold, Revision, SET_LABEL, State, Undo};
+pub use status::{Condition, PodProblem, Status};
+pub(crate) use targeting::Targeting;
+
+use crate::catalog::{Broken, Definition, Good};
+use crate::diagnostic::Report;
+use crate::document::Node;
+
+/// The API group of native sets.
+pub const GROUP: &str = "pillion.dev";
+/// That of OpenKruise's.
+pub const KRUISE_GROUP: &str = "apps.kruise.io";
+
+/// A set in a file or a ConfigMap. It has no history, and nothing upgrades its pods.
+pub(crate) fn definition(root: &Node, report: &mut Report) -> Definition {
+    let origin = report.origin.clone();
+    match compile::compile(root, report) {
+        Ok(set) => {
+            let set = Arc::new(set);
+            let mut doubt = set.doubt.clone();
+            let pin = set.policy.injection_strategy.revision.as_ref();
+            if pin.is_some_and(|pin| !resolve::pins_itself(pin, &set)) {
+                let message =
+                    "the pinned revision exists only in a cluster, so the spec is used as it is";
+                report.doubt(root.position, message);
+                doubt = report.doubt.take();
+            }
+            let targeting = Some(Arc::new(Targeting::new(&set, None)));
+            Definition::Good(Good {
+                origin,
+                sidecar: Arc::clone(&set.sidecar),
+                targeting,
+                doubt,
+                outdated_by: None,
+            })
+        }
+        Err(error) => {
+            let field = |parent, key| root.get(parent)?.get(key);
+            let name = field("spec", "requestName").or(field("metadata", "name"));
+            let name = name.and_then(|it| it.as_str()?.parse().ok());
+            Definition::Broken(Broken {
+                origin,
+                name,
+                error,
+                selects: field("spec", "selector").is_some(),
+            })
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What admission needs to know of a set: which pods get it, and at which revision.
+
+use std::sync::Arc;
+
+use super::Set;
+use super::fields::{Amount, PinPolicy};
+use crate::selector::Selector;
+use crate::sidecar::Sidecar;
+
+#[derive(Debug)]
+pub(crate) struct Targeting {
+    pub(crate) set: String,
+    pub(crate) selector: Option<Selector>,
+    pub(crate) namespaces: Selector,
+    pub(crate) is_paused: bool,
+    pub(crate) canary_of: Option<String>,
+    pin: Option<Arc<Sidecar>>,
+    pub(super) source: Arc<Set>,
+}
+
+impl Targeting {
+    pub(super) fn new(set: &Arc<Set>, pin: Option<Arc<Sidecar>>) -> Self {
+        Self {
+            set: set.name.clone(),
+            selector: set.selector.clone(),
+            namespaces: set.namespaces.clone(),
+            is_paused: set.policy.injection_strategy.paused,
+            canary_of: Some(set.policy.canary_of.clone()).filter(|it| !it.is_empty()),
+            pin,
+            source: Arc::clone(set),
+        }
+    }
+
+    /// The pinned revision, if a new pod with these labels and this lot gets it.
+    pub(crate) fn pinned<'a>(
+        &self,
+        label: impl Fn(&str) -> Option<&'a str>,
+        lot: u8,
+    ) -> Option<&Sidecar> {
+        let Set { policy, update_selector, .. } = &*self.source;
+        let is_held_back = policy.injection_strategy.revision.as_ref()?.policy == PinPolicy::Always
+            || policy.update_strategy.paused
+            || !update_selector.matches(label)
+            || match policy.update_strategy.partition {
+                Some(Amount::Percent(percent)) => lot < percent,
+                // Admission cannot count. The rollout upgrades any pod that makes the old too many.
+                Some(Amount::Count(count)) => count > 0,
+                None => false,
+            };
+        self.pin.as_deref().filter(|_| is_held_back)
+    }
+}

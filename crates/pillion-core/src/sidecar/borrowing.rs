@@ -1,0 +1,169 @@
+//! What a sidecar's container copies from the application's: env, mounts and devices.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::render::{Host, MARK};
+use super::spec::ContainerOptions;
+use crate::json::{items, list_mut, named, text};
+use crate::pod::{is_token_mount, same_path};
+use crate::syntax::{ANNOTATION_KEY, LABEL_KEY};
+use crate::text::Quoted;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TransferEnv {
+    /// The application's container to copy from.
+    pub(crate) source_container_name: String,
+    /// Takes that container's name from the pod instead.
+    pub(crate) source_container_name_from: Option<NameSource>,
+    /// A variable to copy.
+    env_name: String,
+    /// More variables to copy.
+    env_names: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct NameSource {
+    /// A label or annotation of the pod.
+    field_ref: FieldRef,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct FieldRef {
+    /// Only `v1`.
+    #[serde(default, skip_serializing)]
+    api_version: ApiVersion,
+    /// `metadata.labels['KEY']` or `metadata.annotations['KEY']`.
+    #[schemars(with = "String")]
+    field_path: FieldPath,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+enum ApiVersion {
+    #[default]
+    #[serde(rename = "v1")]
+    V1,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+struct FieldPath {
+    map: String,
+    key: String,
+}
+
+impl TryFrom<String> for FieldPath {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Self, String> {
+        let parts = path.strip_prefix("metadata.").and_then(|it| it.strip_suffix("']"));
+        let (map, key) = parts.and_then(|it| it.split_once("['")).unwrap_or_default();
+        match map {
+            "labels" => LABEL_KEY.check(key)?,
+            "annotations" => ANNOTATION_KEY.check(key)?,
+            _ => return Err("use metadata.labels['KEY'] or metadata.annotations['KEY']".into()),
+        }
+        Ok(Self { map: map.to_owned(), key: key.to_owned() })
+    }
+}
+
+impl TransferEnv {
+    fn source<'a>(&'a self, pod: &'a Value) -> &'a str {
+        let Some(NameSource { field_ref: FieldRef { field_path, .. } }) =
+            &self.source_container_name_from
+        else {
+            return &self.source_container_name;
+        };
+        let map = pod.get("metadata").and_then(|metadata| metadata.get(&field_path.map));
+        map.map_or("", |map| text(map, &field_path.key))
+    }
+}
+
+/// Gives `container` what its options ask for. Returns what it could not find.
+pub(super) fn borrow(
+    container: &mut Value,
+    options: &ContainerOptions,
+    host: &Host<'_>,
+) -> Vec<String> {
+    let misses = transfer_env(container, &options.transfer_env, host);
+    let is_marked =
+        |it: &Value| named(it, "env", MARK).is_some_and(|it| text(it, "value") == "true");
+    let sources = || host.own_containers().filter(|it| !is_marked(it));
+    for source in sources().filter(|_| options.shares_mounts) {
+        // The API server gives the sidecar a token of its own.
+        let mounts = items(source, "volumeMounts").iter();
+        for mount in mounts.filter(|it| !is_token_mount(text(it, "name"), text(it, "mountPath"))) {
+            share(container, "volumeMounts", mount, "mountPath");
+            for name in references(text(mount, "subPathExpr")) {
+                if let Some(variable) = named(source, "env", name) {
+                    add_env(container, variable);
+                }
+            }
+        }
+    }
+    for source in sources().filter(|_| options.shares_devices) {
+        for device in items(source, "volumeDevices") {
+            share(container, "volumeDevices", device, "devicePath");
+        }
+    }
+    misses
+}
+
+fn transfer_env(container: &mut Value, transfers: &[TransferEnv], host: &Host<'_>) -> Vec<String> {
+    let mut wanted = Vec::new();
+    for transfer in transfers {
+        let source_name = transfer.source(host.pod);
+        let source = named(host.spec(), "containers", source_name);
+        let names = transfer.env_names.iter().chain([&transfer.env_name]);
+        for name in names.filter(|name| !name.is_empty()).collect::<BTreeSet<_>>() {
+            if let Some(variable) = source.and_then(|it| named(it, "env", name)) {
+                add_env(container, variable);
+            }
+            wanted.push((name, source_name));
+        }
+    }
+    // One variable may be sought in several containers.
+    wanted.retain(|(name, _)| named(container, "env", name).is_none());
+    let miss = |(name, source): (&String, &str)| {
+        format!("finds no variable {} in a container named {}", Quoted(name), Quoted(source))
+    };
+    wanted.into_iter().map(miss).collect()
+}
+
+/// `$(NAME)` sees only the variables before it, so a copy goes ahead of its first user.
+fn add_env(container: &mut Value, variable: &Value) {
+    let name = text(variable, "name");
+    if named(container, "env", name).is_none() {
+        let is_user = |it: &Value| references(text(it, "value")).any(|used| used == name);
+        let env = items(container, "env");
+        let place = env.iter().position(is_user).unwrap_or(env.len());
+        list_mut(container, "env", |env| env.insert(place, variable.clone()));
+    }
+}
+
+fn share(container: &mut Value, list: &str, entry: &Value, path_key: &str) {
+    let is_taken = [("volumeMounts", "mountPath"), ("volumeDevices", "devicePath")].iter().any(
+        |(list, key)| {
+            items(container, list)
+                .iter()
+                .any(|own| same_path(text(own, key), text(entry, path_key)))
+        },
+    );
+    // The API server refuses a container that has one device twice.
+    let is_repeat =
+        list == "volumeDevices" && named(container, list, text(entry, "name")).is_some();
+    if !is_taken && !is_repeat {
+        list_mut(container, list, |entries| entries.push(entry.clone()));
+    }
+}
+
+/// The names in a text's `$(NAME)`s.
+fn references(text: &str) -> impl Iterator<Item = &str> {
+    text.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0))
+}

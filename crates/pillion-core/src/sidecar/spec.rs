@@ -1,0 +1,206 @@
+//! What a sidecar adds to a pod, and the choices of how.
+//!
+//! Every choice's default is what a tumblr definition does.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::borrowing::TransferEnv;
+use super::resources::ResourcesPolicy;
+use crate::hot;
+use crate::json::{is_unset, text, without_unset};
+use crate::pod::List;
+
+/// Its parts are JSON, so that fields unknown to Pillion survive.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Spec {
+    pub(crate) init_containers: Vec<Value>,
+    pub(crate) containers: Vec<Value>,
+    pub(crate) volumes: Vec<Value>,
+    /// For every container of the pod.
+    pub(crate) env: Vec<Value>,
+    /// For every container of the pod.
+    pub(crate) volume_mounts: Vec<Value>,
+    pub(crate) image_pull_secrets: Vec<Value>,
+    pub(crate) host_aliases: Vec<Value>,
+    pub(crate) labels: BTreeMap<String, String>,
+    /// Added where the pod lacks them.
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) annotation_patches: BTreeMap<String, AnnotationPatch>,
+    pub(crate) service_account_name: Option<String>,
+    pub(crate) host_network: bool,
+    pub(crate) host_pid: bool,
+    pub(crate) options: Options,
+    /// By the container's name.
+    pub(crate) container_options: BTreeMap<String, ContainerOptions>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Options {
+    /// A container of the pod that has the name of one of the sidecar's gives way to it.
+    pub(crate) replaces: bool,
+    /// The containers get `IS_INJECTED=true`.
+    pub(crate) marks: bool,
+    /// The init containers are sorted by name, among those of all sidecars that ask for that.
+    pub(crate) sorts_init: bool,
+    pub(crate) native: Option<Native>,
+}
+
+/// When `containers` become native sidecars.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub(crate) enum Native {
+    InJobs,
+    Always,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ContainerOptions {
+    pub(crate) goes_first: bool,
+    /// Makes it a pair of slots, for hot upgrades.
+    pub(crate) empty_image: Option<String>,
+    pub(crate) shares_mounts: bool,
+    pub(crate) shares_devices: bool,
+    pub(crate) transfer_env: Vec<TransferEnv>,
+    pub(crate) resources: Option<ResourcesPolicy>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct AnnotationPatch {
+    pub(crate) policy: PatchPolicy,
+    pub(crate) value: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) enum PatchPolicy {
+    #[default]
+    Retain,
+    Overwrite,
+    MergePatchJson,
+}
+
+impl AnnotationPatch {
+    /// The annotation's next value, unless it stays as it is.
+    fn applied_to(&self, current: Option<&str>) -> Result<Option<String>, serde_json::Error> {
+        let next = match (self.policy, current.filter(|it| !it.is_empty())) {
+            (PatchPolicy::MergePatchJson, Some(current)) => {
+                let before: Value = serde_json::from_str(current)?;
+                let mut merged = before.clone();
+                json_patch::merge(&mut merged, &serde_json::from_str(&self.value)?);
+                merged.sort_all_objects();
+                return Ok((merged != before).then(|| merged.to_string()));
+            }
+            _ => &self.value,
+        };
+        Ok((current != Some(next)).then(|| next.clone()))
+    }
+}
+
+/// One declared container, as it lands in a pod.
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub(crate) declared: &'a Value,
+    pub(crate) declared_in: List,
+    pub(crate) list: List,
+    pub(crate) options: &'a ContainerOptions,
+}
+
+impl<'a> Part<'a> {
+    pub(crate) fn name(self) -> &'a str {
+        text(self.declared, "name")
+    }
+
+    pub(crate) fn image(self) -> &'a str {
+        text(self.declared, "image")
+    }
+
+    /// Whether it runs beside the application, and so can take a new image.
+    pub(crate) fn keeps_running(self) -> bool {
+        self.declared_in == List::Containers || is_native(self.declared)
+    }
+
+    /// Its names in a pod.
+    pub(crate) fn names(self) -> Vec<String> {
+        match self.options.empty_image {
+            Some(_) => hot::slots(self.name()).into(),
+            None => vec![self.name().to_owned()],
+        }
+    }
+}
+
+pub(crate) fn is_native(init_container: &Value) -> bool {
+    text(init_container, "restartPolicy") == "Always"
+}
+
+impl Spec {
+    /// Its containers, init containers first, for a pod that runs to completion or one that doesn't.
+    pub(crate) fn parts(&self, in_job: bool) -> impl Iterator<Item = Part<'_>> {
+        static NONE: ContainerOptions = ContainerOptions {
+            goes_first: false,
+            empty_image: None,
+            shares_mounts: false,
+            shares_devices: false,
+            transfer_env: Vec::new(),
+            resources: None,
+        };
+        let is_native = self.options.native.is_some_and(|when| when == Native::Always || in_job);
+        let init_containers = self.init_containers.iter().map(|it| (List::InitContainers, it));
+        let all = init_containers.chain(self.containers.iter().map(|it| (List::Containers, it)));
+        all.map(move |(declared_in, declared)| Part {
+            declared,
+            declared_in,
+            list: if is_native { List::InitContainers } else { declared_in },
+            options: self.container_options.get(text(declared, "name")).unwrap_or(&NONE),
+        })
+    }
+
+    /// The annotations to write on a pod, given how to look up those that it has.
+    pub(crate) fn annotation_changes<'a>(
+        &self,
+        current: impl Fn(&str) -> Option<&'a str>,
+    ) -> Result<Vec<(&str, String)>, String> {
+        let added = self.annotations.iter().filter(|(key, _)| current(key).is_none());
+        let mut changes: Vec<_> = added.map(|(key, value)| (&**key, value.clone())).collect();
+        for (key, patch) in &self.annotation_patches {
+            let next = patch.applied_to(current(key)).map_err(|_| {
+                format!("it merges JSON into the annotation {key}, but the pod's value is not JSON")
+            })?;
+            changes.extend(next.map(|value| (&**key, value)));
+        }
+        Ok(changes)
+    }
+
+    /// A hash of the content. Pods store it, so it must not depend on key order or on fields that
+    /// are unset: a release that adds a field leaves existing revisions as they are.
+    pub(super) fn revision(&self) -> String {
+        let mut content = json!({
+            "initContainers": self.init_containers,
+            "containers": self.containers,
+            "volumes": self.volumes,
+            "env": self.env,
+            "volumeMounts": self.volume_mounts,
+            "imagePullSecrets": self.image_pull_secrets,
+            "hostAliases": self.host_aliases,
+            "labels": self.labels,
+            "annotations": self.annotations,
+            "annotationPatches": self.annotation_patches,
+            "serviceAccountName": self.service_account_name,
+            "hostNetwork": self.host_network,
+            "hostPID": self.host_pid,
+            "options": without_unset(json!(self.options)),
+            "containerOptions": without_unset(json!(self.container_options)),
+        });
+        if let Some(fields) = content.as_object_mut() {
+            fields.retain(|_, value| !is_unset(value));
+        }
+        content.sort_all_objects();
+        let digest = Sha256::digest(content.to_string());
+        let head = digest.iter().take(6).fold(0, |head, byte| head << 8 | u64::from(*byte));
+        format!("{head:012x}")
+    }
+}
