@@ -1,7 +1,8 @@
-//! Pillion's admission webhook, the sources that feed its catalog, and its certificates.
+//! Pillion's admission webhook, the sources that feed its catalog, its certificates and rollouts.
 //!
 //! ```text
-//! folder, ConfigMaps, Namespaces ─► sources ─► admission ◄─ http ◄─ the API server
+//! folder, ConfigMaps,    ─► sources ─┬─► admission ◄─ http ◄─ the API server
+//! SidecarSets, Namespaces            └─► rollouts ─► running pods
 //! ```
 
 mod admission;
@@ -11,7 +12,10 @@ mod election;
 mod http;
 mod metrics;
 mod options;
+mod remote;
+mod rollouts;
 mod serve;
+mod set_api;
 mod shutdown;
 mod sources;
 mod tls;
@@ -20,6 +24,7 @@ mod watch;
 pub use certificates::files::CertificateError;
 pub use cluster::ClusterError;
 pub use options::{CertificateFiles, ClusterOptions, ManagedCertificate, Options, Switch};
+pub use remote::{Remote, RemoteError, Rollout};
 pub use serve::{Error, serve};
 pub use sources::folder::{manifest_files, read_definitions};
 

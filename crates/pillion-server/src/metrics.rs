@@ -27,6 +27,9 @@ pub(crate) struct Metrics {
     certificate_expiry: IntGaugeVec,
     ca_bundle_writes: IntCounter,
     pub(crate) leader: IntGauge,
+    pub(crate) rollout_steps: IntCounterVec,
+    pub(crate) set_pods: IntGaugeVec,
+    pub(crate) set_conditions: IntGaugeVec,
 }
 
 impl Metrics {
@@ -51,6 +54,9 @@ impl Metrics {
             opts!("pillion_certificate_expiry_timestamp_seconds", "When a certificate expires.");
         let bundle_writes = opts!("pillion_ca_bundle_writes_total", "Times caBundle was written.");
         let leader = opts!("pillion_leader", "Whether this replica is the leader.");
+        let steps = opts!("pillion_rollout_steps_total", "Writes to running pods, and evictions.");
+        let set_pods = opts!("pillion_sidecarset_pods", "The counters of a set's status.");
+        let conditions = opts!("pillion_sidecarset_condition", "Whether a set's condition holds.");
         let injection_labels = ["status", "reason", "requested"];
         Ok(Self {
             injections: add(&registry, IntCounterVec::new(injections, &injection_labels)?)?,
@@ -63,6 +69,15 @@ impl Metrics {
             certificate_expiry: add(&registry, IntGaugeVec::new(expiry, &["certificate"])?)?,
             ca_bundle_writes: add(&registry, IntCounter::with_opts(bundle_writes)?)?,
             leader: add(&registry, IntGauge::with_opts(leader)?)?,
+            rollout_steps: add(
+                &registry,
+                IntCounterVec::new(steps, &["sidecarset", "step", "result"])?,
+            )?,
+            set_pods: add(&registry, IntGaugeVec::new(set_pods, &["sidecarset", "state"])?)?,
+            set_conditions: add(
+                &registry,
+                IntGaugeVec::new(conditions, &["sidecarset", "condition", "reason"])?,
+            )?,
             registry,
         })
     }

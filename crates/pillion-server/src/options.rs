@@ -40,6 +40,12 @@ pub struct Options {
     pub named_config_map: Option<String>,
     /// Whether Namespaces are read, for their default requests.
     pub namespaces: Switch,
+    /// Whether native SidecarSets are read and rolled out.
+    pub sidecar_sets: Switch,
+    /// Whether OpenKruise's are.
+    pub kruise: bool,
+    /// The value of `pillion.dev/class` on the sets to serve. `None` is those without the label.
+    pub sidecar_set_class: Option<String>,
     /// The choices of injection.
     pub settings: Settings,
 }
@@ -63,6 +69,9 @@ impl Default for Options {
             config_map_selector: String::new(),
             named_config_map: None,
             namespaces: Switch::Auto,
+            sidecar_sets: Switch::Auto,
+            kruise: false,
+            sidecar_set_class: None,
             settings: Settings::default(),
         }
     }
@@ -85,6 +94,8 @@ pub struct ManagedCertificate {
     pub secret: String,
     /// The MutatingWebhookConfiguration whose `caBundle` is kept right.
     pub webhook_configuration: String,
+    /// A ValidatingWebhookConfiguration whose `caBundle` is kept right too.
+    pub validating_configuration: Option<String>,
     /// The DNS names or addresses by which the API server calls.
     pub names: Vec<String>,
     /// How long each new CA is valid.
@@ -97,7 +108,14 @@ impl ManagedCertificate {
     /// With a CA that lasts a year, and serving certificates that last a day.
     pub fn new(secret: String, webhook_configuration: String, names: Vec<String>) -> Self {
         let day = Duration::from_hours(24);
-        Self { secret, webhook_configuration, names, ca_lifetime: day * 365, leaf_lifetime: day }
+        Self {
+            secret,
+            webhook_configuration,
+            validating_configuration: None,
+            names,
+            ca_lifetime: day * 365,
+            leaf_lifetime: day,
+        }
     }
 }
 
@@ -111,6 +129,8 @@ pub struct ClusterOptions {
     pub context: Option<String>,
     /// The API server's address, which overrides the kubeconfig's.
     pub server: Option<String>,
+    /// Whether `~/.kube/config` stands in for an unset `KUBECONFIG`, as it does for kubectl.
+    pub reads_home: bool,
 }
 
 /// Whether a feature that needs the cluster is used.

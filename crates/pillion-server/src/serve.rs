@@ -17,7 +17,7 @@ use crate::http::{Listener, Port, Routes};
 use crate::metrics::Metrics;
 use crate::shutdown::{Signals, Termination};
 use crate::sources::Sources;
-use crate::{CertificateError, ClusterError, Options, causes, cluster};
+use crate::{CertificateError, ClusterError, Options, causes, cluster, rollouts};
 
 /// With the usual delay before it, within the 30 s that Kubernetes gives a pod by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -125,8 +125,9 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
     let (tls, distrust) = match options.managed_certificate {
         Some(managed) => {
             let client = cluster("--ca-secret")?;
-            let (tls, distrust) = managed::start(managed, client, leadership, &metrics, &stopped)
-                .map_err(|error| Error::IssueCertificate(causes(&error)))?;
+            let (tls, distrust) =
+                managed::start(managed, client, leadership.clone(), &metrics, &stopped)
+                    .map_err(|error| Error::IssueCertificate(causes(&error)))?;
             (Some(tls), Some(distrust))
         }
         None => (from_files, None),
@@ -139,8 +140,12 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
         "listening"
     );
 
+    let admission = Arc::new(Admission { sources, settings: options.settings, metrics });
+    if let Some(client) = client {
+        rollouts::start(client, Arc::clone(&admission), leadership, &termination.begun);
+    }
     let routes = Arc::new(Routes {
-        admission: Arc::new(Admission { sources, settings: options.settings, metrics }),
+        admission,
         background: background.handle().clone(),
         client_timeout: options.client_timeout,
         termination: Arc::clone(&termination),

@@ -1,7 +1,10 @@
 //! The `pillion` command.
 
+mod convert;
+mod definitions;
 mod inject;
 mod injection_flags;
+mod rollout;
 mod serve;
 mod terminal;
 
@@ -22,6 +25,10 @@ struct Cli {
 enum Command {
     Serve(Box<serve::Flags>),
     Inject(Box<inject::Flags>),
+    Rollout(rollout::Flags),
+    Convert(convert::Flags),
+    /// Print the CustomResourceDefinitions
+    Crds,
 }
 
 /// How a command that ran ended. One that could not run exits with 2, as a wrong call does.
@@ -36,6 +43,9 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Serve(flags) => serve::run(*flags),
         Command::Inject(flags) => inject::run(&flags),
+        Command::Rollout(flags) => rollout::run(flags),
+        Command::Convert(flags) => convert::run(&flags),
+        Command::Crds => convert::crds(),
     };
     match result {
         Ok(Verdict::Success) => ExitCode::SUCCESS,

@@ -3,6 +3,7 @@
 mod answer;
 mod log;
 mod review;
+mod validation;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use tokio::time::timeout;
 use crate::http::Rejection;
 use crate::metrics::Metrics;
 use crate::sources::Sources;
+use crate::watch::Status;
 
 /// Bounds each wait for the API server, well within a webhook's timeout.
 const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(500);
@@ -36,7 +38,9 @@ impl Admission {
         })?;
         let outcome = match &review.subject {
             Subject::NewPod(pod) => {
-                self.decide(&Target::new(pod, review.source(), review.namespace())).await?
+                let mut target = Target::new(pod, review.source(), review.namespace());
+                target.lot = review.lot();
+                self.decide(&target).await?
             }
             Subject::UnreadablePod(cause) => Outcome::refused(Code::UnreadablePod, cause),
             Subject::Other => Outcome::skipped(Code::NotPodCreation, "only new pods get sidecars"),
@@ -47,7 +51,7 @@ impl Admission {
     }
 
     async fn decide(&self, target: &Target<'_>) -> Result<Outcome, Rejection> {
-        let Sources { store, config_maps, namespaces } = &self.sources;
+        let Sources { store, config_maps, namespaces, sets } = &self.sources;
         // k8s-sidecar-injector's Deployments have no readiness probe, so pods arrive at once.
         for status in self.sources.statuses() {
             if status.is_starting() {
@@ -64,7 +68,9 @@ impl Admission {
         // A namespace or a definition may have been written just before the pod that needs it.
         let is_confined = !self.settings.namespace_selector.is_empty();
         let may_be_stale = match namespace {
-            Fact::Absent => is_confined || outcome.has(Code::NotRequested),
+            Fact::Absent => {
+                is_confined || !outcome.has(Code::Injected) || outcome.has(Code::UnknownNamespace)
+            }
             _ => outcome.has(Code::UnselectedNamespace),
         };
         if let Some(namespaces) = namespaces.as_ref().filter(|_| may_be_stale) {
@@ -85,16 +91,24 @@ impl Admission {
                 "Pillion cannot read namespaces yet, so it applied no namespace's default";
             outcome.warnings.push(warning.to_owned());
         }
+        if sets.iter().flat_map(|it| it.statuses()).any(Status::is_pending) {
+            outcome
+                .warnings
+                .push("Pillion cannot read SidecarSets yet, so it applied none".to_owned());
+        }
         let lacks_definition =
             outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition);
         if !lacks_definition {
             return Ok(outcome);
         }
-        if let Some(source) = config_maps.iter().find(|it| it.status.is_pending()) {
-            return Err(not_loaded(source.status.name));
+        if let Some(status) = self.sources.definition_statuses().find(|it| it.is_pending()) {
+            return Err(not_loaded(status.name));
         }
         let readable = config_maps.iter().filter(|it| it.status.is_readable());
-        let newer = briefly(join_all(readable.map(|source| source.read_live()))).await;
+        let (newer, _) = tokio::join!(
+            briefly(join_all(readable.map(|source| source.read_live()))),
+            briefly(join_all(sets.iter().map(|source| source.catch_up())))
+        );
         let newer = newer.iter().flatten().next();
         Ok(self.inject(target, newer.unwrap_or(&store.catalog()), &namespace))
     }

@@ -120,6 +120,16 @@ impl<'a> Review<'a> {
         Source { json: self.text, path: &["request", "object"] }
     }
 
+    /// A number below 100. The API server draws each review's uid at random.
+    pub(super) fn lot(&self) -> u8 {
+        let lot = self
+            .uid
+            .bytes()
+            .fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
+            % 100;
+        lot.try_into().unwrap_or_default()
+    }
+
     /// The request's namespace. A pod's own metadata need not state one.
     pub(super) fn namespace(&self) -> &str {
         match &self.subject {

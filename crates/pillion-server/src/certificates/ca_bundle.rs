@@ -1,31 +1,50 @@
 //! The `caBundle` of a webhook configuration, which is all that Pillion writes there.
 
-use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use kube::api::{Patch, PatchParams};
-use kube::{Api, ResourceExt};
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::{Value, json};
 
 use crate::cluster::MANAGER;
 
-/// Gives every entry `bundle`, and says whether that took a write. Fails with a conflict if the
-/// configuration has changed since it was read.
-pub(super) async fn publish(
-    api: &Api<MutatingWebhookConfiguration>,
-    configuration: &MutatingWebhookConfiguration,
-    bundle: String,
-) -> kube::Result<bool> {
-    let bundle = Some(ByteString(bundle.into_bytes()));
-    let entries = || configuration.webhooks.iter().flatten();
-    if entries().all(|entry| entry.client_config.ca_bundle == bundle) {
-        return Ok(false);
+/// A mutating or a validating one.
+pub(super) struct Configuration {
+    pub(super) api: Api<DynamicObject>,
+    pub(super) name: String,
+    /// Its watch's name in the metrics.
+    pub(super) source: &'static str,
+    /// What follows if it does not exist.
+    pub(super) loss: &'static str,
+    /// Whether it existed at the last look.
+    pub(super) exists: bool,
+}
+
+impl Configuration {
+    pub(super) fn new<K: Resource<DynamicType = ()>>(
+        client: &Client,
+        name: &str,
+        source: &'static str,
+        loss: &'static str,
+    ) -> Self {
+        let api = Api::all_with(client.clone(), &ApiResource::erase::<K>(&()));
+        Self { api, name: name.to_owned(), source, loss, exists: true }
     }
-    // All of them, because a strategic merge reorders a list that it is given only part of.
-    let webhooks: Vec<_> = entries()
-        .map(|entry| json!({"name": entry.name, "clientConfig": {"caBundle": bundle}}))
-        .collect();
-    let metadata = json!({"resourceVersion": configuration.resource_version()});
-    let patch = Patch::Strategic(json!({"metadata": metadata, "webhooks": webhooks}));
-    let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..<_>::default() };
-    api.patch(&configuration.name_any(), &params, &patch).await.map(|_| true)
+
+    /// Gives every entry `bundle`, and says whether that took a write. Fails with a conflict if the
+    /// configuration has changed since it was `read`.
+    pub(super) async fn publish(&self, read: &DynamicObject, bundle: &str) -> kube::Result<bool> {
+        let bundle = Value::from(BASE64_STANDARD.encode(bundle));
+        let entries = || read.data.get("webhooks").and_then(Value::as_array).into_iter().flatten();
+        if entries().all(|entry| entry.pointer("/clientConfig/caBundle") == Some(&bundle)) {
+            return Ok(false);
+        }
+        // All of them, because a strategic merge reorders a list that it is given only part of.
+        let webhooks: Vec<_> = entries()
+            .map(|entry| json!({"name": entry.get("name"), "clientConfig": {"caBundle": bundle}}))
+            .collect();
+        let metadata = json!({"resourceVersion": read.resource_version()});
+        let patch = Patch::Strategic(json!({"metadata": metadata, "webhooks": webhooks}));
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..<_>::default() };
+        self.api.patch(&self.name, &params, &patch).await.map(|_| true)
+    }
 }

@@ -7,7 +7,10 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use futures_util::future::join_all;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
@@ -17,10 +20,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use super::authority::{Authority, IssueError};
+use super::ca_bundle::Configuration;
 use super::leaf::Leaf;
 use super::plan::{self, Situation};
 use super::secret::Stored;
-use super::{ca_bundle, validity};
+use super::validity;
 use crate::cluster::{self, MANAGED_BY, MANAGER};
 use crate::election::Leadership;
 use crate::metrics::Metrics;
@@ -75,15 +79,28 @@ pub(crate) fn start(
     let leaf = Leaf::new(names, options.leaf_lifetime, Arc::clone(metrics), validity::now())?;
     let tls = Arc::clone(&leaf.tls);
     let (distrust, receiver) = watch::channel(Some("the CA has not been read yet".to_owned()));
+    let mutating = Configuration::new::<MutatingWebhookConfiguration>(
+        client,
+        &options.webhook_configuration,
+        "webhooks",
+        "no pod gets sidecars",
+    );
+    let validating = options.validating_configuration.iter().map(|name| {
+        Configuration::new::<ValidatingWebhookConfiguration>(
+            client,
+            name,
+            "validating-webhooks",
+            "SidecarSets are checked only once they are stored",
+        )
+    });
     let keeper = Keeper {
         secrets: Api::default_namespaced(client.clone()),
-        configurations: Api::all(client.clone()),
+        configurations: [mutating].into_iter().chain(validating).collect(),
         options,
         leaf,
         leadership,
         metrics: Arc::clone(metrics),
         distrust,
-        is_registered: true,
     };
     tokio::spawn(stop.clone().run_until_cancelled_owned(keeper.run()));
     Ok((tls, receiver))
@@ -92,30 +109,29 @@ pub(crate) fn start(
 struct Keeper {
     options: ManagedCertificate,
     secrets: Api<Secret>,
-    configurations: Api<MutatingWebhookConfiguration>,
+    configurations: Vec<Configuration>,
     leaf: Leaf,
     leadership: Leadership,
     metrics: Arc<Metrics>,
     distrust: watch::Sender<Option<String>>,
-    /// Whether the webhook configuration existed at the last look.
-    is_registered: bool,
 }
 
 impl Keeper {
     async fn run(mut self) {
         let changed = Notify::new();
-        let status = |name| Status::of_trigger(name, &self.metrics);
-        let (secret, configuration) = (&self.options.secret, &self.options.webhook_configuration);
-        tokio::join!(
-            notify_of(self.secrets.clone(), secret.clone(), status("ca-secret"), &changed),
-            notify_of(
-                self.configurations.clone(),
-                configuration.clone(),
-                status("webhooks"),
-                &changed
-            ),
-            self.keep(&changed),
+        let status = |name| {
+            Status::of_controller(name, "changes are noticed late until it works", &self.metrics)
+        };
+        let secret = notify_of(
+            self.secrets.clone(),
+            self.options.secret.clone(),
+            status("ca-secret"),
+            &changed,
         );
+        let configurations = (self.configurations.iter())
+            .map(|it| notify_of(it.api.clone(), it.name.clone(), status(it.source), &changed));
+        let configurations = join_all(configurations);
+        tokio::join!(secret, configurations, self.keep(&changed));
     }
 
     async fn keep(&mut self, changed: &Notify) {
@@ -159,24 +175,30 @@ impl Keeper {
             self.leaf.keep_under(authority, validity::now())?;
         }
         // Read before the Secret, so that a bundle from a newer CA than ours is never undone.
-        let configuration = self.configurations.get_opt(&self.options.webhook_configuration).await;
+        let reads = join_all(self.configurations.iter().map(|it| it.api.get_opt(&it.name))).await;
         let authority = self.settle_authority().await?;
         let bundle = authority.bundle();
         self.leaf.keep_under(authority, validity::now())?;
 
-        let name = &self.options.webhook_configuration;
-        let configuration = configuration.map_err(failed_to("read --webhook-configuration"))?;
-        let was_registered = std::mem::replace(&mut self.is_registered, configuration.is_some());
-        let Some(configuration) = configuration else {
-            if was_registered {
-                warn!(name, "the webhook configuration does not exist, so no pod gets sidecars");
+        for (configuration, read) in self.configurations.iter_mut().zip(reads) {
+            let read = read.map_err(failed_to("read the webhook configuration"))?;
+            let existed = std::mem::replace(&mut configuration.exists, read.is_some());
+            let Configuration { name, loss, source, .. } = &*configuration;
+            match read {
+                None if existed => {
+                    warn!(name, "the webhook configuration does not exist, so {loss}");
+                }
+                Some(read)
+                    if configuration
+                        .publish(&read, &bundle)
+                        .await
+                        .map_err(failed_to("write caBundle"))? =>
+                {
+                    self.metrics.count_ca_bundle_write();
+                    info!(name, source, "wrote caBundle");
+                }
+                _ => {}
             }
-            return Ok(());
-        };
-        let published = ca_bundle::publish(&self.configurations, &configuration, bundle).await;
-        if published.map_err(failed_to("write caBundle"))? {
-            self.metrics.count_ca_bundle_write();
-            info!(name, "wrote caBundle");
         }
         Ok(())
     }

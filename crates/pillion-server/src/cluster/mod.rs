@@ -87,17 +87,19 @@ fn parse_server(text: &str) -> Result<hyper::Uri, ClusterError> {
         .ok_or_else(|| ClusterError::ParseServer(text.to_owned()))
 }
 
-/// `~/.kube/config` is read only for `--context`: a server started on a laptop should not attach
+/// A server reads `~/.kube/config` only for `--context`: one that is started on a laptop should not attach
 /// itself to whichever cluster its owner used last.
 fn kubeconfig(options: &ClusterOptions) -> Result<Option<Kubeconfig>, KubeconfigError> {
     if let Some(path) = &options.kubeconfig {
         return Kubeconfig::read_from(path).map(Some);
     }
-    if options.context.is_some() {
+    let has_content = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
+    let is_unset = env::var_os("KUBECONFIG").is_none_or(|it| it.is_empty());
+    let at_home = || env::home_dir().is_some_and(|it| has_content(&it.join(".kube/config")));
+    if options.context.is_some() || (options.reads_home && is_unset && at_home()) {
         return Kubeconfig::read().map(Some);
     }
     // As for kubectl, files that are missing or empty do not count.
-    let has_content = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
     let merged = env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default())
         .filter(has_content)
         .try_fold(Kubeconfig::default(), |merged, path| {

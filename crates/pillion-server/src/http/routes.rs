@@ -33,6 +33,7 @@ pub(crate) enum Port {
 #[derive(Clone, Copy)]
 enum Route {
     Mutate,
+    Validate,
     Health,
     Ready,
     Metrics,
@@ -40,7 +41,7 @@ enum Route {
 
 pub(crate) struct Routes {
     pub(crate) admission: Arc<Admission>,
-    /// Where large reviews are answered.
+    /// Where large reviews, and those of SidecarSets, are answered.
     pub(crate) background: Handle,
     pub(crate) client_timeout: Duration,
     pub(crate) termination: Arc<Termination>,
@@ -58,6 +59,7 @@ impl Routes {
     ) -> Response<Full<Bytes>> {
         let (handler, route) = match (port, request.uri().path()) {
             (Port::Webhook, "/mutate") => ("mutate", Route::Mutate),
+            (Port::Webhook, "/validate") => ("validate", Route::Validate),
             (Port::Lifecycle, "/metrics") => ("metrics", Route::Metrics),
             (_, "/health") => ("health", Route::Health),
             (_, "/readyz") => ("readyz", Route::Ready),
@@ -75,9 +77,10 @@ impl Routes {
         };
         let in_flight = self.admission.metrics.begin_request(handler, request.method());
         let is_http1 = request.version() < Version::HTTP_2;
-        let allowed = if matches!(route, Route::Mutate) { "POST" } else { "GET, HEAD" };
+        let is_review = matches!(route, Route::Mutate | Route::Validate);
+        let allowed = if is_review { "POST" } else { "GET, HEAD" };
         let result = match (route, request.method()) {
-            (Route::Mutate, &Method::POST) => self.mutate(request).await,
+            (_, &Method::POST) if is_review => self.review(route, request).await,
             (Route::Health, &Method::GET | &Method::HEAD) => Ok((TEXT, "ok\n".into())),
             (Route::Ready, &Method::GET | &Method::HEAD) => self.readiness(),
             (Route::Metrics, &Method::GET | &Method::HEAD) => self.metrics(),
@@ -94,13 +97,13 @@ impl Routes {
         }
         // The API server would go on reusing this connection after the endpoints have moved, and
         // a review that it sent just as we closed would fail.
-        if matches!(route, Route::Mutate) && self.termination.note_review() && is_http1 {
+        if is_review && self.termination.note_review() && is_http1 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
 
-    async fn mutate(&self, request: Request<Incoming>) -> Result<Content, Rejection> {
+    async fn review(&self, route: Route, request: Request<Incoming>) -> Result<Content, Rejection> {
         let is_json = is_json(request.headers());
         let answer = match body::read(request.into_body(), self.client_timeout).await {
             Ok(body) if body.is_empty() => {
@@ -110,9 +113,14 @@ impl Routes {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("the Content-Type must be {JSON}"),
             )),
-            Ok(body) if body.len() > LARGE_REVIEW_BYTES => {
+            Ok(body) if matches!(route, Route::Validate) || body.len() > LARGE_REVIEW_BYTES => {
                 let admission = Arc::clone(&self.admission);
-                let answer = self.background.spawn(async move { admission.review(&body).await });
+                let answer = self.background.spawn(async move {
+                    match route {
+                        Route::Validate => admission.validate(&body).await,
+                        _ => admission.review(&body).await,
+                    }
+                });
                 answer.await.unwrap_or_else(|error| Err(Rejection::internal(&error)))
             }
             // Under load, yielding lets the waiting requests pass through each stage together, while

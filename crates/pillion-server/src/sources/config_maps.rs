@@ -2,22 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use pillion_core::catalog::{Catalog, Definitions};
 use pillion_core::formats;
-use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::live_read::LiveRead;
 use super::store::{Source, Store};
 use crate::watch::{Change, Status, Watch};
 
-/// However many pods ask for an unknown sidecar, the API server is asked this often at most.
-const LIVE_READ_SPACING: Duration = Duration::from_millis(100);
 /// Kubernetes puts it in every namespace, so an empty selector always meets it.
 const ROOT_CA: &str = "kube-root-ca.crt";
 
@@ -30,8 +26,7 @@ pub(crate) struct ConfigMaps {
     store: Arc<Store>,
     /// What the store has, by name.
     loaded: RwLock<BTreeMap<String, Loaded>>,
-    /// Holding the lock makes other requests wait for the result and share it.
-    live_read: Mutex<Option<LiveRead>>,
+    live_read: LiveRead<Arc<Catalog>>,
 }
 
 /// Which ConfigMaps. With no namespace, they are in the pod's own.
@@ -44,11 +39,6 @@ pub(super) enum Scope<'a> {
 struct Loaded {
     version: Option<String>,
     definitions: Definitions,
-}
-
-struct LiveRead {
-    began: Instant,
-    catalog: Option<Arc<Catalog>>,
 }
 
 impl ConfigMaps {
@@ -79,7 +69,7 @@ impl ConfigMaps {
             fields,
             store: Arc::clone(store),
             loaded: RwLock::default(),
-            live_read: Mutex::default(),
+            live_read: LiveRead::default(),
         });
         tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
         source
@@ -100,16 +90,7 @@ impl ConfigMaps {
     /// It serves only the requests that wait for it. The watch stays the store's one writer, so an
     /// older read never undoes a newer event.
     pub(crate) async fn read_live(&self) -> Option<Arc<Catalog>> {
-        let asked = Instant::now();
-        let mut latest = self.live_read.lock().await;
-        match &*latest {
-            Some(read) if read.began > asked => return read.catalog.clone(),
-            Some(read) => sleep_until(read.began + LIVE_READ_SPACING).await,
-            None => {}
-        }
-        let read = latest.insert(LiveRead { began: Instant::now(), catalog: None });
-        read.catalog = self.newer_catalog().await.map(Arc::new);
-        read.catalog.clone()
+        self.live_read.share(async { self.newer_catalog().await.map(Arc::new) }).await
     }
 
     async fn newer_catalog(&self) -> Option<Catalog> {

@@ -2,7 +2,9 @@
 
 mod config_maps;
 pub(crate) mod folder;
+mod live_read;
 mod namespaces;
+mod sidecar_sets;
 mod store;
 
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 use config_maps::{ConfigMaps, Scope};
 use kube::Client;
 use namespaces::Namespaces;
+use sidecar_sets::SidecarSets;
 use store::Store;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -22,6 +25,7 @@ pub(crate) struct Sources {
     pub(crate) store: Arc<Store>,
     pub(crate) config_maps: Vec<Arc<ConfigMaps>>,
     pub(crate) namespaces: Option<Arc<Namespaces>>,
+    pub(crate) sets: Option<Arc<SidecarSets>>,
 }
 
 impl Sources {
@@ -55,10 +59,22 @@ impl Sources {
         let namespaces = feature("namespaces", namespaces)?;
 
         let store = Arc::new(Store::new(Arc::clone(metrics)));
+        let sets = match client {
+            Some(client) => SidecarSets::follow(client, options, &store, metrics, stop),
+            None if options.kruise => return Err(Error::NeedsCluster("--kruise")),
+            None if options.sidecar_sets == Switch::On => {
+                return Err(Error::NoCluster("sidecarsets"));
+            }
+            None => None,
+        };
         let path = &options.config_directory;
         let folder = folder::Follower::start(path, &store, metrics.source_up("folder"), stop);
         match folder {
-            Err(source) if config_maps.is_empty() => {
+            Err(source)
+                if config_maps.is_empty()
+                    && !options.kruise
+                    && options.sidecar_sets != Switch::On =>
+            {
                 return Err(Error::NoSource { path: path.clone(), source });
             }
             Err(error) => info!(folder = %path.display(), %error, "no folder of definitions yet"),
@@ -73,13 +89,33 @@ impl Sources {
                 .collect(),
             namespaces: namespaces
                 .map(|(client, status)| Namespaces::follow(client, status, options, stop)),
+            sets,
             store,
         })
     }
 
     /// How each watch is doing.
     pub(crate) fn statuses(&self) -> impl Iterator<Item = &Status> {
+        self.definition_statuses().chain(self.namespaces.iter().map(|source| &source.status))
+    }
+
+    pub(crate) fn definition_statuses(&self) -> impl Iterator<Item = &Status> {
         let config_maps = self.config_maps.iter().map(|source| &source.status);
-        config_maps.chain(self.namespaces.iter().map(|source| &source.status))
+        config_maps.chain(self.sets.iter().flat_map(|source| source.statuses()))
+    }
+
+    /// Whether what rollouts need from here is current, or else is off.
+    pub(crate) fn can_plan(&self) -> bool {
+        let namespaces = self.namespaces.iter().map(|source| &source.status);
+        let mut statuses = self.sets.iter().flat_map(|source| source.statuses()).chain(namespaces);
+        statuses.all(|it| it.is_watching() || !(it.is_readable() || it.is_pending()))
+    }
+
+    /// For one waiter only.
+    pub(crate) async fn namespace_changed(&self) {
+        match &self.namespaces {
+            Some(namespaces) => namespaces.changed.notified().await,
+            None => std::future::pending().await,
+        }
     }
 }

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use pillion_core::inject::{Fact, Keys, Namespace};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::Options;
@@ -18,6 +19,7 @@ pub(crate) struct Namespaces {
     pub(crate) status: Status,
     api: Api<Metadata>,
     keys: Keys,
+    pub(super) changed: Notify,
     by_name: RwLock<BTreeMap<String, Arc<Namespace>>>,
 }
 
@@ -29,8 +31,13 @@ impl Namespaces {
         stop: &CancellationToken,
     ) -> Arc<Self> {
         let keys = options.settings.keys.clone();
-        let source =
-            Arc::new(Self { status, api: Api::all(client), keys, by_name: <_>::default() });
+        let source = Arc::new(Self {
+            status,
+            api: Api::all(client),
+            keys,
+            changed: Notify::new(),
+            by_name: <_>::default(),
+        });
         tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
         source
     }
@@ -39,6 +46,7 @@ impl Namespaces {
         let keep = |metadata| self.reduce(&metadata);
         let apply = |change: Change<_>| {
             change.apply_to(&mut self.by_name.write().unwrap_or_else(PoisonError::into_inner));
+            self.changed.notify_one();
         };
         Watch { api: &self.api, labels: "", fields: "", status: &self.status, keep, apply }
             .run()

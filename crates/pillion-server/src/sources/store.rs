@@ -15,6 +15,7 @@ pub(super) enum Source {
     Folder,
     NamedConfigMap,
     ConfigMaps,
+    SidecarSets,
 }
 
 pub(crate) struct Store {

@@ -28,9 +28,10 @@ const PAGE_SIZE: u32 = 500;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// An API server that is down loses nothing by being asked often.
 const UNREACHABLE_RETRY: Duration = Duration::from_secs(1);
+const ABSENT_RETRY: Duration = Duration::from_secs(2);
 const REFUSED_RETRY: Duration = Duration::from_secs(5);
 
-/// What the watch has learnt, by object name.
+/// What the watch has learnt, by object name, or by `namespace/name` if it spans namespaces.
 pub(crate) enum Change<T> {
     All(BTreeMap<String, T>),
     Put(String, T),
@@ -66,6 +67,13 @@ where
     Apply: FnMut(Change<T>),
 {
     pub(crate) async fn run(mut self) {
+        loop {
+            self.run_while_served().await;
+        }
+    }
+
+    /// Returns if the API server has no such resource.
+    pub(crate) async fn run_while_served(&mut self) {
         let mut delay = FIRST_RETRY;
         loop {
             let began = Instant::now();
@@ -73,17 +81,25 @@ where
             let (health, longest_delay) = match &error {
                 // History has been compacted past our place in it, which is routine.
                 kube::Error::Api(status) if status.code == 410 => (None, UNREACHABLE_RETRY),
-                kube::Error::Api(status) if status.is_forbidden() => {
+                kube::Error::Api(status) if status.is_forbidden() || status.code == 404 => {
                     (Some(Health::Forbidden), REFUSED_RETRY)
                 }
                 kube::Error::Api(_) => (Some(Health::Failing), REFUSED_RETRY),
                 _ => (Some(Health::Failing), UNREACHABLE_RETRY),
             };
-            let error = cluster::describe(&error);
+            let is_absent = matches!(&error, kube::Error::Api(status) if status.code == 404);
+            let error = if is_absent {
+                "its CRD is not installed".to_owned()
+            } else {
+                cluster::describe(&error)
+            };
             if let Some(health) = health {
                 self.status.failed(health, &error);
             }
             debug!(source = self.status.name, error, "listing again");
+            if is_absent {
+                return sleep(ABSENT_RETRY).await;
+            }
             delay = if began.elapsed() > REFUSED_RETRY {
                 FIRST_RETRY
             } else {
@@ -91,6 +107,13 @@ where
             };
             sleep(delay).await;
             delay *= 2;
+        }
+    }
+
+    fn key(&self, object: &K) -> String {
+        match object.namespace().filter(|_| self.api.namespace().is_none()) {
+            Some(namespace) => format!("{namespace}/{}", object.name_any()),
+            None => object.name_any(),
         }
     }
 
@@ -110,7 +133,7 @@ where
         let mut all = BTreeMap::new();
         loop {
             let page = self.api.list(&params).await?;
-            all.extend(page.items.into_iter().map(|it| (it.name_any(), (self.keep)(it))));
+            all.extend(page.items.into_iter().map(|it| (self.key(&it), (self.keep)(it))));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 (self.apply)(Change::All(all));
@@ -130,11 +153,13 @@ where
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     *version = object.resource_version().unwrap_or_default();
-                    (self.apply)(Change::Put(object.name_any(), (self.keep)(object)));
+                    let change = Change::Put(self.key(&object), (self.keep)(object));
+                    (self.apply)(change);
                 }
                 WatchEvent::Deleted(object) => {
                     *version = object.resource_version().unwrap_or_default();
-                    (self.apply)(Change::Delete(object.name_any()));
+                    let change = Change::Delete(self.key(&object));
+                    (self.apply)(change);
                 }
                 WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status)),

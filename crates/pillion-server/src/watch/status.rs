@@ -11,6 +11,8 @@ pub(crate) struct Status {
     pub(crate) name: &'static str,
     /// `None` for a watch that feeds nothing to admission.
     switch: Option<Switch>,
+    /// What a failure of such a watch means.
+    consequence: &'static str,
     state: watch::Sender<State>,
     up: IntGauge,
 }
@@ -27,18 +29,30 @@ pub(super) enum Health {
     #[default]
     Starting,
     Watching,
+    /// Or its CRD is absent.
     Forbidden,
     Failing,
 }
 
 impl Status {
     pub(crate) fn new(name: &'static str, switch: Switch, metrics: &Metrics) -> Self {
-        Self { switch: Some(switch), ..Self::of_trigger(name, metrics) }
+        let mut status = Self::of_controller(name, "", metrics);
+        status.switch = Some(switch);
+        status
     }
 
-    /// For a watch that only tells its owner when to look.
-    pub(crate) fn of_trigger(name: &'static str, metrics: &Metrics) -> Self {
-        Self { name, switch: None, state: watch::Sender::default(), up: metrics.source_up(name) }
+    pub(crate) fn of_controller(
+        name: &'static str,
+        consequence: &'static str,
+        metrics: &Metrics,
+    ) -> Self {
+        Self {
+            name,
+            switch: None,
+            consequence,
+            state: watch::Sender::default(),
+            up: metrics.source_up(name),
+        }
     }
 
     /// Whether objects may exist that are not known yet. A feature that is off has none.
@@ -50,6 +64,14 @@ impl Status {
     /// Whether no pod may be admitted yet.
     pub(crate) fn blocks_admission(&self) -> bool {
         self.switch == Some(Switch::On) && self.is_pending()
+    }
+
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.state.borrow().loaded
+    }
+
+    pub(crate) fn is_watching(&self) -> bool {
+        self.state.borrow().health == Health::Watching
     }
 
     pub(crate) fn is_starting(&self) -> bool {
@@ -85,10 +107,10 @@ impl Status {
         }
         let loaded = self.state.borrow().loaded;
         let consequence = match (loaded, self.is_pending()) {
-            _ if self.switch.is_none() => "changes are noticed late until it works",
+            _ if self.switch.is_none() => self.consequence,
             (true, _) => "what is loaded keeps serving",
             (_, true) => "not ready until it works",
-            _ => "this feature is off until that is permitted",
+            _ => "this feature is off until that is possible",
         };
         warn!(source = self.name, error, "cannot watch {}; {consequence}", self.name);
     }
@@ -96,5 +118,11 @@ impl Status {
     fn change_to(&self, health: Health) -> bool {
         self.up.set((health == Health::Watching).into());
         self.state.send_if_modified(|state| std::mem::replace(&mut state.health, health) != health)
+    }
+}
+
+impl Drop for Status {
+    fn drop(&mut self) {
+        self.up.set(0);
     }
 }

@@ -1,27 +1,17 @@
-//! Reads the definitions and manifests that the command line names.
+//! Reads the manifests that the command line names.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use pillion_core::catalog::Catalog;
 use pillion_core::diagnostic::Origin;
 use pillion_core::manifest::Manifests;
-use pillion_server::{manifest_files, read_definitions};
+use pillion_server::manifest_files;
 
 use crate::terminal;
 
 const MAX_MANIFEST_MIB: u64 = 256;
-
-/// A broken definition is reported here, and fails the command only if a pod asks for it.
-pub(super) fn catalog(paths: &[PathBuf]) -> anyhow::Result<Catalog> {
-    let read = |path: &PathBuf| read_definitions(path).with_context(|| unreadable(path));
-    let definitions = paths.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let catalog = Catalog::new(&definitions.iter().collect());
-    catalog.diagnostics().iter().for_each(terminal::diagnostic);
-    Ok(catalog)
-}
 
 pub(super) fn manifests(paths: &[PathBuf]) -> anyhow::Result<Manifests> {
     let mut manifests = Manifests::default();
@@ -51,7 +41,7 @@ fn read_standard_input() -> io::Result<Vec<u8>> {
     read_bounded(io::stdin())
 }
 
-fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let (mut bytes, limit) = (Vec::new(), MAX_MANIFEST_MIB << 20);
     if reader.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(io::Error::other(format!("it is larger than {MAX_MANIFEST_MIB} MiB")));
@@ -59,6 +49,6 @@ fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn unreadable(path: &Path) -> String {
+pub(crate) fn unreadable(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }

@@ -1,6 +1,6 @@
 //! `pillion inject`.
 
-mod input;
+pub(crate) mod input;
 mod output;
 
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use output::{Format, Output};
 use pillion_core::manifest::{Job, PodOutcome};
 
 use crate::injection_flags::InjectionFlags;
-use crate::{Verdict, terminal};
+use crate::{Verdict, definitions, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Flags {
-    /// Files and folders of definitions
+    /// Files and folders of definitions; - is standard input
     #[arg(short, long, value_name = "PATH", num_args = 1.., required = true)]
     sidecars: Vec<PathBuf>,
 
@@ -46,7 +46,12 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
-    let catalog = input::catalog(&flags.sidecars)?;
+    let reads_input = |paths: &[PathBuf]| paths.iter().any(|path| path.as_os_str() == "-");
+    anyhow::ensure!(
+        !reads_input(&flags.sidecars) || !reads_input(&flags.filename),
+        "definitions and manifests cannot both be standard input; name a file with -f"
+    );
+    let catalog = definitions::catalog(&flags.sidecars)?;
     let manifests = input::manifests(&flags.filename)?;
     let mut settings = flags.injection.settings();
     // The user sees them here, and in a manifest they would outlive their cause.
@@ -56,7 +61,8 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     job.also_requested = &flags.request;
 
     let mut output = Output::new(flags.output);
-    let mut refused = false;
+    // Any other broken definition fails the command only if a pod asks for it.
+    let mut refused = catalog.has_broken_selector();
     for document in manifests.inject(job) {
         let document = document?;
         document.warnings.iter().for_each(terminal::diagnostic);

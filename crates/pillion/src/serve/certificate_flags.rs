@@ -25,6 +25,10 @@ pub(super) struct CertificateFlags {
     #[arg(long, value_name = "NAME", value_parser = parse_object_name, requires = "ca_secret")]
     webhook_configuration: Option<String>,
 
+    /// A ValidatingWebhookConfiguration whose CA bundle is kept right too
+    #[arg(long, value_name = "NAME", value_parser = parse_object_name, requires = "ca_secret")]
+    validating_configuration: Option<String>,
+
     /// The names by which the API server calls, such as pillion.pillion.svc, with commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = parse_host)]
     #[arg(requires = "ca_secret")]
@@ -43,6 +47,7 @@ impl CertificateFlags {
     pub(super) fn into_options(self) -> Option<ManagedCertificate> {
         let mut options =
             ManagedCertificate::new(self.ca_secret?, self.webhook_configuration?, self.tls_names);
+        options.validating_configuration = self.validating_configuration;
         options.ca_lifetime = self.ca_lifetime.unwrap_or(options.ca_lifetime);
         options.leaf_lifetime = self.leaf_lifetime.unwrap_or(options.leaf_lifetime);
         Some(options)

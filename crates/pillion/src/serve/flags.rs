@@ -110,6 +110,18 @@ struct Sources {
     #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
     watch_namespaces: Switch,
 
+    /// Serve and roll out SidecarSets; auto does if their CRD is there and it is permitted
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
+    watch_sidecarsets: Switch,
+
+    /// Do so for OpenKruise's too, once its own controller is off
+    #[arg(long)]
+    kruise: bool,
+
+    /// Take the sets whose label pillion.dev/class has this value [default: those without it]
+    #[arg(long, value_name = "NAME", value_parser = |it: &str| LABEL_VALUE.check(it).map(|()| it.to_owned()))]
+    sidecarset_class: Option<String>,
+
     /// [default: $KUBECONFIG, else the pod's service account, else no cluster]
     #[arg(long, value_name = "FILE", value_parser = any_path())]
     kubeconfig: Option<PathBuf>,
@@ -171,6 +183,9 @@ impl Flags {
         options.config_map_selector = labels.collect::<Vec<_>>().join(",");
         options.named_config_map = sources.configmap;
         options.namespaces = sources.watch_namespaces.into();
+        options.sidecar_sets = sources.watch_sidecarsets.into();
+        options.kruise = sources.kruise;
+        options.sidecar_set_class = text(sources.sidecarset_class);
         options.cluster.kubeconfig = sources.kubeconfig.and_then(path);
         options.cluster.context = text(sources.context);
         options.cluster.server = text(sources.master_url);

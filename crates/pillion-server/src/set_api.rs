@@ -1,0 +1,16 @@
+//! Where the API server keeps SidecarSets.
+
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
+
+/// The label that gives a set to one of several installations.
+pub(crate) const CLASS_LABEL: &str = "pillion.dev/class";
+pub(crate) const NATIVE: [&str; 1] = ["pillion.dev/v1alpha1"];
+/// The newest comes first. It is the stored one, and any other needs OpenKruise's conversion webhook.
+pub(crate) const KRUISE: [&str; 2] = ["apps.kruise.io/v1beta1", "apps.kruise.io/v1alpha1"];
+
+pub(crate) fn api(client: &Client, api_version: &str) -> Api<DynamicObject> {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let kind = GroupVersionKind::gvk(group, version, "SidecarSet");
+    Api::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, "sidecarsets"))
+}

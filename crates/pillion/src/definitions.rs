@@ -1,0 +1,43 @@
+//! Reads the definitions that a command line names.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use pillion_core::catalog::Catalog;
+use pillion_core::diagnostic::Origin;
+use pillion_core::formats::{self, Shelf};
+use pillion_server::read_definitions;
+
+use crate::inject::input::{read_bounded, unreadable};
+use crate::terminal;
+
+/// Broken definitions are reported here, and the command decides whether they fail it.
+pub(crate) fn catalog(paths: &[PathBuf]) -> anyhow::Result<Catalog> {
+    let read = |path: &PathBuf| {
+        if path == Path::new("-") {
+            Ok(formats::load(&mut StandardInput, &["-".to_owned()]))
+        } else {
+            read_definitions(path).with_context(|| unreadable(path))
+        }
+    };
+    let definitions = paths.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let catalog = Catalog::new(&definitions.iter().collect());
+    catalog.diagnostics().iter().for_each(terminal::diagnostic);
+    Ok(catalog)
+}
+
+struct StandardInput;
+
+impl Shelf for StandardInput {
+    fn origin(&self, _: &str) -> Origin {
+        Origin::File("standard input".into())
+    }
+
+    fn read(&mut self, path: &str) -> Result<Vec<u8>, String> {
+        match path {
+            "-" => read_bounded(io::stdin()).map_err(|error| error.to_string()),
+            _ => Err("standard input has no other files beside it".to_owned()),
+        }
+    }
+}

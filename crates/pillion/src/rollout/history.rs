@@ -1,0 +1,78 @@
+//! `pillion rollout history`.
+
+use pillion_core::set::Revision;
+use pillion_core::text::Printable;
+use pillion_server::Rollout;
+use serde_json::{Map, Value, json};
+
+use super::Format;
+use crate::{Verdict, terminal};
+
+pub(super) fn show(rollout: &Rollout, format: Format) -> anyhow::Result<Verdict> {
+    let text = match format {
+        Format::Json => format!(
+            "{:#}\n",
+            rollout.history.iter().map(|it| to_json(it, rollout)).collect::<Value>()
+        ),
+        Format::Text if rollout.history.is_empty() => {
+            terminal::note("the set has no revisions yet; `pillion rollout status` says why");
+            String::new()
+        }
+        Format::Text => table(rollout),
+    };
+    terminal::result(&text).map(|()| Verdict::Success)
+}
+
+fn roles(revision: &Revision, rollout: &Rollout) -> Vec<&'static str> {
+    let Some(latest) = rollout.history.last() else { return Vec::new() };
+    let (state, name) = (&latest.state, revision.name());
+    let is_latest = name == latest.name();
+    let roles = [
+        ("latest", is_latest),
+        ("undone", is_latest && state.undo.is_some()),
+        ("paused", is_latest && state.hold.is_some()),
+        ("target", state.undo.as_ref().map_or(is_latest, |it| it.to == name)),
+        ("fallback", state.undo.is_none() && state.fallback.as_deref() == Some(name)),
+    ];
+    roles.into_iter().filter_map(|(role, holds)| holds.then_some(role)).collect()
+}
+
+fn to_json(revision: &Revision, rollout: &Rollout) -> Value {
+    json!({
+        "revision": revision.number(),
+        "name": revision.name(),
+        "customVersions": revision.state.versions,
+        "roles": roles(revision, rollout),
+        "images": revision.images().map(|(name, image)| (name.to_owned(), image.into())).collect::<Map<_, _>>(),
+    })
+}
+
+fn table(rollout: &Rollout) -> String {
+    let mut rows = vec![["REVISION", "NAME", "VERSION", "ROLE", "IMAGES"].map(str::to_owned)];
+    for revision in &rollout.history {
+        let images: Vec<_> =
+            revision.images().map(|(name, image)| format!("{name}={image}")).collect();
+        let cells = [
+            revision.number().to_string(),
+            revision.name().to_owned(),
+            revision.state.versions.join(","),
+            roles(revision, rollout).join(","),
+            images.join(","),
+        ];
+        rows.push(cells.map(|cell| {
+            if cell.is_empty() { "-".to_owned() } else { Printable(&cell).to_string() }
+        }));
+    }
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(row.get(column)?.len())).max().unwrap_or_default()
+    };
+    let line = |row: &[String; 5]| {
+        let cells: Vec<_> = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("{cell:0$}", width(column)))
+            .collect();
+        cells.join("   ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,122 @@
+//! `pillion rollout`.
+
+mod history;
+mod status;
+mod steer;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand, ValueEnum};
+use jiff::SignedDuration;
+use pillion_core::syntax::DNS_LABEL;
+use pillion_server::{ClusterOptions, Remote};
+
+use crate::Verdict;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Follow, pause and undo the rollout of a SidecarSet
+#[derive(Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    command: Command,
+
+    /// [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE", global = true)]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context
+    #[arg(long, value_name = "NAME", global = true)]
+    context: Option<String>,
+
+    /// Pillion's namespace, which holds the revisions [default: found from the set]
+    #[arg(short, long, value_name = "NAME", global = true, value_parser = parse_name)]
+    namespace: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show its progress until it ends; exit with 1 if it stops short
+    Status {
+        #[command(flatten)]
+        set: SetName,
+        /// With false, print the state once
+        #[arg(short, long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+        #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        watch: bool,
+        /// Give up after this long, such as 90s or 10m [default: never]
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<SignedDuration>,
+        /// With json, print the last status
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+    },
+    /// List its revisions
+    History {
+        #[command(flatten)]
+        set: SetName,
+        /// What to print
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+    },
+    /// Upgrade no more pods to the latest revision, and give new pods the one before
+    Pause(SetName),
+    /// Go on after a pause or a missed deadline
+    Resume(SetName),
+    /// Move all pods back, and keep them there until the spec has a new revision
+    Undo {
+        #[command(flatten)]
+        set: SetName,
+        /// Its number or name [default: the one that most pods had before the latest]
+        #[arg(long, value_name = "REVISION")]
+        to_revision: Option<String>,
+    },
+}
+
+#[derive(Args)]
+struct SetName {
+    /// The SidecarSet, as NAME or sidecarset/NAME
+    #[arg(value_parser = parse_set_name)]
+    name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(crate) fn run(flags: Flags) -> anyhow::Result<Verdict> {
+    let mut options = ClusterOptions::default();
+    (options.kubeconfig, options.context, options.reads_home) =
+        (flags.kubeconfig, flags.context, true);
+    let remote = &Remote::connect(&options, flags.namespace)?;
+    match flags.command {
+        Command::Status { set, watch, timeout, output } => {
+            // As for kubectl, 0 means never.
+            let timeout =
+                timeout.filter(SignedDuration::is_positive).map(SignedDuration::unsigned_abs);
+            status::show(remote, &set.name, watch, timeout, output)
+        }
+        Command::History { set, output } => history::show(&remote.read(&set.name)?, output),
+        Command::Pause(set) => steer::send(remote, &set.name, steer::pause),
+        Command::Resume(set) => steer::send(remote, &set.name, steer::resume),
+        Command::Undo { set, to_revision } => steer::send(remote, &set.name, |it, latest| {
+            steer::undo(it, latest, to_revision.as_deref())
+        }),
+    }
+}
+
+fn parse_set_name(text: &str) -> Result<String, String> {
+    match text.split_once('/') {
+        Some((kind, name)) if kind.to_ascii_lowercase().starts_with("sidecarset") => {
+            parse_name(name)
+        }
+        _ => parse_name(text),
+    }
+}
+
+fn parse_name(text: &str) -> Result<String, String> {
+    DNS_LABEL.check(text).map(|()| text.to_owned())
+}

@@ -1,0 +1,85 @@
+//! `pillion rollout status`.
+
+use std::collections::HashSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use pillion_core::set::Condition;
+use pillion_core::text::Printable;
+use pillion_server::{Remote, RemoteError, Rollout};
+use serde_json::json;
+
+use super::{Format, POLL_INTERVAL};
+use crate::{Verdict, terminal};
+
+/// How long a watch that has begun bears with an API server that does not answer.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+pub(super) fn show(
+    remote: &Remote,
+    name: &str,
+    watch: bool,
+    timeout: Option<Duration>,
+    format: Format,
+) -> anyhow::Result<Verdict> {
+    let (began, mut told) = (Instant::now(), HashSet::new());
+    let (mut rollout, mut read_at, mut last_line) = (remote.read(name)?, began, String::new());
+    let verdict = loop {
+        let (line, verdict) = judge(&rollout);
+        if line != last_line && format == Format::Text {
+            terminal::result(&format!("{}\n", Printable(&line)))?;
+        }
+        last_line = line;
+        for problem in rollout.status().problems.iter().filter(|_| is_current(&rollout)) {
+            let text = format!("{}: {}", problem.pod, problem.message);
+            if told.insert(text.clone()) {
+                terminal::warning(text);
+            }
+        }
+        match verdict {
+            Some(verdict) => break verdict,
+            None if !watch => break Verdict::Success,
+            None if timeout.is_some_and(|it| began.elapsed() >= it) => {
+                terminal::error(format_args!("timed out waiting for the rollout of {name}"));
+                break Verdict::Refusal;
+            }
+            None => sleep(POLL_INTERVAL),
+        }
+        match remote.read(name) {
+            Ok(newer) => (rollout, read_at) = (newer, Instant::now()),
+            Err(RemoteError::Request(..)) if read_at.elapsed() < LONGEST_SILENCE => {}
+            Err(error) => return Err(error.into()),
+        }
+    };
+    if format == Format::Json {
+        terminal::result(&format!("{:#}\n", json!(rollout.status())))?;
+    }
+    Ok(verdict)
+}
+
+/// Whether the status takes the spec, and every command so far, into account.
+pub(super) fn is_current(rollout: &Rollout) -> bool {
+    let status = rollout.status();
+    status.observed_generation == rollout.set.generation
+        && status.condition("Valid").is_some()
+        && rollout.history.last().is_none_or(|it| {
+            it.name() == status.latest_revision && it.state.commands == status.observed_commands
+        })
+}
+
+/// A line on its state, and the verdict if it has ended.
+fn judge(rollout: &Rollout) -> (String, Option<Verdict>) {
+    let status = rollout.status();
+    let shown =
+        status.condition("Valid").filter(|it| !it.holds()).or(status.condition("Progressing"));
+    let Some(condition @ Condition { reason, message, .. }) = shown.filter(|_| is_current(rollout))
+    else {
+        return ("Waiting for Pillion to see the latest change".to_owned(), None);
+    };
+    let verdict = match &**reason {
+        _ if condition.holds() => None,
+        "Complete" | "Held" | "Undone" => Some(Verdict::Success),
+        _ => Some(Verdict::Refusal),
+    };
+    (format!("{reason}: {message}"), verdict)
+}
