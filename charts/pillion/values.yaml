@@ -22,6 +22,15 @@ definitions:
   # `app: <the release's full name>` if empty, which is `app: pillion` for a release named pillion.
   labels: {}
 
+sidecarSets:
+  # Installs their CRD, and lets Pillion read and patch every pod.
+  enabled: true
+  # Serves OpenKruise's sets too. Its own controller must be off.
+  kruise: false
+  # The release takes the sets whose label pillion.dev/class has this value, or with "" those that
+  # lack the label. If it is not given, it is "" with crds.install and the full name without.
+  # class: ""
+
 # The annotations' prefixes. The first is also the prefix of the namespace labels `required` and
 # `bypass`.
 prefixes: [pillion.dev, injector.tumblr.com]

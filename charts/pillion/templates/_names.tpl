@@ -33,3 +33,19 @@
 {{- define "pillion.labelPrefix" -}}
 {{ first .Values.prefixes | lower }}
 {{- end }}
+
+{{/* Two releases must never take the same sets, and only one of them owns the CRDs. */}}
+{{- define "pillion.class" -}}
+{{- if hasKey .Values.sidecarSets "class" -}}
+{{ .Values.sidecarSets.class }}
+{{- else if not .Values.crds.install -}}
+{{ include "pillion.fullname" . }}
+{{- end -}}
+{{- end }}
+
+{{/* The API groups of the sets that are served, as a JSON list. */}}
+{{- define "pillion.setGroups" -}}
+{{- with .Values.sidecarSets -}}
+{{ list (and .enabled "pillion.dev") (and .kruise "apps.kruise.io") | compact | toJson }}
+{{- end -}}
+{{- end }}

@@ -1,6 +1,7 @@
 {{- $name := include "pillion.fullname" . }}
 {{- $isSelfManaged := eq .Values.certificates.source "self" }}
 {{- $namespaceSelector := include "pillion.selectorText" (.Values.namespaceSelector | default dict) }}
+{{- $hasSets := include "pillion.setGroups" . | fromJsonArray }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -76,6 +77,9 @@ spec:
             {{- if $isSelfManaged }}
             - --ca-secret={{ $name }}-ca
             - --webhook-configuration={{ include "pillion.uniqueName" . }}
+            {{- if $hasSets }}
+            - --validating-configuration={{ include "pillion.uniqueName" . }}
+            {{- end }}
             - --tls-names={{ include "pillion.serviceHost" . }}
             - --ca-lifetime={{ .Values.certificates.self.caLifetime }}
             - --leaf-lifetime={{ .Values.certificates.self.leafLifetime }}
@@ -90,6 +94,14 @@ spec:
             - --watch-configmaps=on
             - --configmap-namespace={{ include "pillion.definitionsNamespace" . }}
             - --configmap-labels={{ include "pillion.selectorText" (dict "matchLabels" (include "pillion.definitionLabels" . | fromYaml)) }}
+            {{- /* A CRD that is another's to install may be absent. */}}
+            - --watch-sidecarsets={{ if not .Values.sidecarSets.enabled }}off{{ else if .Values.crds.install }}on{{ else }}auto{{ end }}
+            {{- if .Values.sidecarSets.kruise }}
+            - --kruise
+            {{- end }}
+            {{- with include "pillion.class" . }}
+            - --sidecarset-class={{ . }}
+            {{- end }}
             - --watch-namespaces={{ if .Values.watchNamespaces }}on{{ else }}off{{ end }}
             {{- with $namespaceSelector }}
             - {{ printf "--namespace-selector=%s" . | quote }}

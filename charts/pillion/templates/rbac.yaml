@@ -31,6 +31,11 @@ subjects:
   resources: [configmaps]
   resourceNames: [{{ include "pillion.fullname" . }}-sidecars]
   verbs: [get, list, watch]
+{{- if include "pillion.setGroups" . | fromJsonArray }}
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list, watch, create, patch, delete]
+{{- end }}
 {{- if eq .Values.certificates.source "self" }}
 - apiGroups: [""]
   resources: [secrets]
@@ -46,6 +51,24 @@ subjects:
 {{- end }}
 
 {{- define "pillion.clusterRules" }}
+{{- $setGroups := include "pillion.setGroups" . | fromJsonArray }}
+{{- with $setGroups }}
+- apiGroups: {{ toJson . }}
+  resources: [sidecarsets]
+  verbs: [list, watch]
+- apiGroups: {{ toJson . }}
+  resources: [sidecarsets/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [pods/eviction, events]
+  verbs: [create]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+{{- end }}
 {{- if .Values.watchNamespaces }}
 - apiGroups: [""]
   resources: [namespaces]
@@ -53,7 +76,7 @@ subjects:
 {{- end }}
 {{- if eq .Values.certificates.source "self" }}
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [mutatingwebhookconfigurations]
+  resources: [mutatingwebhookconfigurations{{ if $setGroups }}, validatingwebhookconfigurations{{ end }}]
   resourceNames: [{{ include "pillion.uniqueName" . | quote }}]
   verbs: [get, list, watch, patch]
 {{- end }}

@@ -20,15 +20,7 @@
   matchPolicy: Equivalent
   rules:
     - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
-  clientConfig:
-    service:
-      name: {{ include "pillion.fullname" .root | quote }}
-      namespace: {{ .root.Release.Namespace | quote }}
-      path: /mutate
-      port: 443
-    {{- with $values.certificates.files.caBundle }}
-    caBundle: {{ b64enc . }}
-    {{- end }}
+  {{- include "pillion.clientConfig" (dict "root" .root "path" "/mutate") | nindent 2 }}
   namespaceSelector:
     {{- toYaml $selector | nindent 4 }}
   objectSelector:
@@ -51,20 +43,10 @@
     {{- end }}
 {{- end }}
 
-{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
-{{- if eq .Values.certificates.source "cert-manager" }}
-{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "pillion.fullname" .)) }}
-{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ include "pillion.uniqueName" . | quote }}
-  labels:
-    {{- include "pillion.labels" (list .) | nindent 4 }}
-  {{- with $annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "pillion.webhookMetadata" . | nindent 2 }}
 webhooks:
   {{- with .Values.webhook.failurePolicy }}
   {{- include "pillion.webhook" (dict "root" $ "name" "requested" "failurePolicy" .dependent "requested" true) | nindent 2 }}

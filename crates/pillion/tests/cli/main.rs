@@ -6,6 +6,8 @@ mod flags;
 mod inject;
 mod limits;
 mod reloading;
+mod sets;
+#[expect(dead_code, reason = "some of it is for clusters")]
 #[path = "../support/mod.rs"]
 mod support;
 mod webhook;

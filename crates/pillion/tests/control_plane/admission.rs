@@ -10,11 +10,6 @@ use crate::{install, kubectl, serve};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases");
 
-fn cases() -> Vec<Value> {
-    let cases = fs::read_to_string(format!("{CASES}/tumblr/cases.jsonl")).unwrap();
-    cases.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 fn cluster_for_cases() -> ControlPlane {
     let cluster = ControlPlane::start().unwrap();
     for account in ["agent", "app"] {
@@ -33,7 +28,7 @@ fn spec(pod: &Value) -> Value {
 
 #[test]
 fn the_recorded_cases_come_back_as_recorded_under_both_review_versions() {
-    let (cluster, cases) = (cluster_for_cases(), cases());
+    let (cluster, cases) = (cluster_for_cases(), cases("tumblr"));
     assert_eq!(cases.len(), 27);
     for version in ["v1", "v1beta1"] {
         let server = serve(&cluster.kubeconfig(), &[]);
@@ -64,7 +59,7 @@ fn pods_that_have_their_sidecars_are_not_changed_again() {
         let pod = output.json().ok()?;
         Some((cluster.dry_run(&pod).unwrap().json().unwrap(), pod))
     };
-    let injected_offline: Vec<_> = cases().iter().filter_map(before_webhook).collect();
+    let injected_offline: Vec<_> = cases("tumblr").iter().filter_map(before_webhook).collect();
 
     let _server = install(&cluster, &cluster.kubeconfig(), &[]);
     for (stored, offline) in injected_offline {

@@ -6,6 +6,7 @@ mod admission;
 mod certificates;
 mod election;
 mod permissions;
+mod sidecar_sets;
 #[path = "../support/mod.rs"]
 mod support;
 mod watches;

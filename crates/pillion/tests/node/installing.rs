@@ -8,7 +8,7 @@ use testkit::{Certificate, wait_until};
 use crate::cluster::*;
 use crate::release::{self, CHART};
 use crate::stream::assert_undisturbed;
-use crate::support::{assert_holds, definition};
+use crate::support::{assert_holds, definition, sidecar_set};
 
 /// What a private GKE cluster's control plane can reach of its pods. It answers those that
 /// call it, so a SYN-ACK passes.
@@ -75,7 +75,12 @@ fn a_release_lives_its_life_behind_a_firewall_and_under_the_restricted_level() {
     assert_eq!((cluster.secret("pillion-ca", "ca.crt"), cluster.bundles("pillion")), (ca, bundles));
 
     cluster.follow("install", "Uninstall");
-    assert_eq!(cluster.run("get mutatingwebhookconfigurations -o name").unwrap(), "");
+    assert_eq!(
+        cluster
+            .run("get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name")
+            .unwrap(),
+        ""
+    );
     cluster.wait_for_images(&requesting("default", "logger"), &[APP]);
     let kinds = "all,configmaps,secrets,leases,serviceaccounts,roles,rolebindings,pdb";
     let leftovers = || cluster.run(&format!("get {kinds} -n pillion -o name")).unwrap();
@@ -131,7 +136,9 @@ fn rendered_manifests_apply_without_helm_and_show_no_drift() {
         "update configmaps -n pillion",
         "patch mutatingwebhookconfiguration/other",
         "patch namespaces",
-        "list pods",
+        "delete pods",
+        "update sidecarsets.pillion.dev",
+        "list controllerrevisions -n default",
     ] {
         assert!(!may(action), "Pillion may {action}");
     }
@@ -223,36 +230,22 @@ fn the_users_own_certificate_serves_on_the_hosts_network() {
 }
 
 #[test]
-fn crds_are_upgraded_and_outlive_the_release() {
+fn the_crd_is_upgraded_and_outlives_the_release_with_its_sets() {
     let cluster = Cluster::start();
-    release::untar(&release::file(CHART), &cluster.path("chart"));
-    fs::create_dir_all(cluster.path("chart/files/crds")).unwrap();
-    let install_with = |description: &str| {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "description": description}});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "samples.example.test"},
-            "spec": {
-                "group": "example.test",
-                "scope": "Cluster",
-                "names": {"kind": "Sample", "plural": "samples"},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-            },
-        });
-        fs::write(cluster.path("chart/files/crds/sample.yaml"), crd.to_string()).unwrap();
-        cluster
-            .shell("helm upgrade --install pillion ./chart -n pillion --create-namespace --wait");
-        cluster.get("crd samples.example.test").unwrap()
-    };
-    install_with("first");
-    let crd = install_with("second");
-    assert_eq!(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"], "second");
-    assert_holds(
-        crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"].as_str().unwrap(),
-        "Prune=false",
+    release::untar(&release::file(CHART), &cluster.path("older"));
+    cluster.shell(
+        "sed -i 's/^    - name: Stranded$/    - name: Older/' older/files/crds/sidecarsets.yaml
+        helm install pillion ./older -n pillion --create-namespace --wait",
     );
+    cluster.apply(&sidecar_set("side", LOGGER, &json!({}))).unwrap();
+    assert_holds(&cluster.run("get sidecarsets").unwrap(), "OLDER");
+    cluster.install(&json!({}));
+    wait_until("the new column", || Ok(cluster.run("get sidecarsets")?.contains("STRANDED")))
+        .unwrap();
+    let crd = cluster.get("crd sidecarsets.pillion.dev").unwrap();
+    assert_holds(&crd["metadata"]["annotations"].to_string(), "Prune=false");
 
-    cluster.shell("helm uninstall pillion -n pillion --wait");
-    assert_eq!(install_with("third")["metadata"]["uid"], crd["metadata"]["uid"]);
+    cluster.follow("install", "Uninstall");
+    cluster.install(&json!({}));
+    cluster.wait_for_images(&requesting("default", "side"), &[LOGGER, APP]);
 }

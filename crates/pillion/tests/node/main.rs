@@ -13,6 +13,7 @@ mod migration;
 mod outage;
 mod release;
 mod rendering;
+mod rollouts;
 mod stream;
 #[expect(dead_code, reason = "most of it is for servers that run outside a cluster")]
 #[path = "../support/mod.rs"]

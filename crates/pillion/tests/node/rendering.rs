@@ -96,7 +96,7 @@ fn both_failure_policies_are_values() {
 
 #[test]
 fn a_feature_that_is_off_has_no_permissions() {
-    let values = json!({"watchNamespaces": false, "certificates": {"source": "cert-manager"}});
+    let values = json!({"watchNamespaces": false, "certificates": {"source": "cert-manager"}, "sidecarSets": {"enabled": false}});
     assert!(objects(&values, "ClusterRole").is_empty());
     let roles = objects(&values, "Role");
     let rules = roles.iter().flat_map(|role| role["rules"].as_array().unwrap());

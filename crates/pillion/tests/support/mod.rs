@@ -32,6 +32,20 @@ pub(crate) fn pod(request: &str) -> Value {
     })
 }
 
+/// A native set for pods labelled `app: shop`, of one container that has its name. `spec` is merged in.
+pub(crate) fn sidecar_set(name: &str, image: &str, spec: &Value) -> Value {
+    let mut whole = json!({"selector": {"matchLabels": {"app": "shop"}}, "containers": [{"name": name, "image": image}]});
+    json_patch::merge(&mut whole, spec);
+    json!({"apiVersion": "pillion.dev/v1alpha1", "kind": "SidecarSet", "metadata": {"name": name}, "spec": whole})
+}
+
+/// Pods, and the answers of the tool that Pillion replaces.
+pub(crate) fn cases(tool: &str) -> Vec<Value> {
+    let path = format!("{}/tests/cases/{tool}/cases.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let cases = std::fs::read_to_string(path).unwrap();
+    cases.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 pub(crate) fn images(pod: &Value) -> Vec<&str> {
     let containers = pod["spec"]["containers"].as_array().unwrap();
     containers.iter().map(|container| container["image"].as_str().unwrap()).collect()

@@ -19,11 +19,12 @@ pub(super) fn images(busybox: &Path) -> Result<Vec<Vec<u8>>> {
     if let Some(images) = BUILT.get() {
         return Ok(images.clone());
     }
-    let images = ["1", "2", "3"].iter().map(|tag| image(busybox, tag)).collect::<Result<_>>()?;
+    let images =
+        ["1", "2", "3"].iter().map(|tag| image(busybox, tag, &[])).collect::<Result<_>>()?;
     Ok(BUILT.get_or_init(|| images).clone())
 }
 
-fn image(busybox: &Path, tag: &str) -> Result<Vec<u8>> {
+pub(super) fn image(busybox: &Path, tag: &str, programs: &[(&str, &[u8])]) -> Result<Vec<u8>> {
     let mut files = Archive::default();
     files.folder("bin", 0o755)?;
     files.folder("tmp", 0o1777)?;
@@ -33,6 +34,7 @@ fn image(busybox: &Path, tag: &str) -> Result<Vec<u8>> {
         files.link(&format!("bin/{applet}"), "busybox")?;
     }
     files.program("pause", PAUSE.as_bytes())?;
+    programs.iter().try_for_each(|(path, content)| files.program(path, content))?;
     files.file("version", tag.as_bytes())?;
     let image = Image {
         repository: "example.test/busybox",

@@ -81,6 +81,11 @@ impl Node {
         self.execute("ctr", &["images", "import", "-"], archive)?.text().map(drop)
     }
 
+    /// Adds `example.test/busybox:<tag>`, with more programs. `/version` holds the tag.
+    pub fn add_image(&self, tag: &str, programs: &[(&str, &[u8])]) -> Result<()> {
+        self.load_image(&busybox::image(&self.binaries.program("busybox")?, tag, programs)?)
+    }
+
     /// Has the kubelet run a static pod.
     pub fn add_static_pod(&self, name: &str, manifest: &str) -> Result<()> {
         Ok(fs::write(self.path(config::STATIC_PODS).join(format!("{name}.yaml")), manifest)?)
