@@ -4,6 +4,7 @@
 //! write. So a pod is unavailable from the write until a new instance is seen to be ready.
 
 use super::pod::{Container, Held, Pod, Run};
+use crate::pod::List;
 
 /// When something that began at `since` has lasted `seconds`. Times are rounded down, hence the one.
 pub(super) fn after(since: i64, seconds: i64) -> i64 {
@@ -14,16 +15,6 @@ impl Container {
     /// Whether it is the slot of a hot pair that has nothing to do.
     pub(super) fn is_idle(&self) -> bool {
         self.slot.is_some_and(|slot| slot.version == 0)
-    }
-
-    /// What is wrong with it, as the end of a sentence.
-    pub(super) fn trouble(&self) -> Option<String> {
-        match &self.run {
-            Run::Quiet | Run::Ready { .. } => None,
-            Run::Unready => Some("is not ready".to_owned()),
-            Run::CannotPull => Some(format!("cannot pull {}", self.image)),
-            Run::Failed(reason) => Some(format!("has stopped ({reason})")),
-        }
     }
 
     pub(super) fn is_broken(&self) -> bool {
@@ -80,6 +71,25 @@ impl Pod {
             }
         }
         Some(latest)
+    }
+
+    /// What is wrong with a container, as the end of a sentence.
+    pub(super) fn trouble(&self, held: &Held, container: &Container, now: i64) -> Option<String> {
+        let is_old =
+            held.entry.replaced.get(&*container.name).is_some_and(|id| **id == *container.id);
+        let is_late = now > held.entry.replaced_at.unwrap_or(now).saturating_add(self.patience);
+        Some(match &container.run {
+            Run::CannotPull => format!("cannot pull {}", container.image),
+            Run::Ready { .. } if is_old && is_late && !container.shows_image => match container.list {
+                List::Containers => "has not been restarted by its kubelet".to_owned(),
+                List::InitContainers => "has not been restarted by its kubelet, which needs version 1.32 to do that for a native sidecar".to_owned(),
+            },
+            Run::Quiet | Run::Ready { .. } => return None,
+            // It is the instance that the write stops.
+            _ if is_old && !is_late => return None,
+            Run::Unready => "is not ready".to_owned(),
+            Run::Failed(reason) => format!("has stopped ({reason})"),
+        })
     }
 
     pub(super) fn is_broken_in(&self, held: &Held) -> bool {

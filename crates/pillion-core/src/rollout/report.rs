@@ -4,7 +4,6 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::fit::{Fit, running_image};
 use super::ledger::{Blocker, Ledger};
-use super::pod::Run;
 use super::steps::{Choice, Survey};
 use super::{Member, World};
 use crate::image;
@@ -151,13 +150,10 @@ impl Survey<'_> {
     fn problems(&self, state: &State, ledger: &Ledger<'_>) -> Vec<PodProblem> {
         type Finder<'f> = &'f dyn Fn(&Member<'_>, &Fit<'_>) -> Option<String>;
         let failing: Finder<'_> = &|it, _| {
-            // The instance that a write stops is no failure.
-            let is_current =
-                |name: &str, id: &str| it.held.entry.replaced.get(name).is_none_or(|old| old != id);
             let mut containers = it.pod.containers_of(it.held).filter(|_| ledger.is_down(it.place));
-            containers.find_map(|it| {
-                let counts = it.run == Run::CannotPull || is_current(&it.name, &it.id);
-                Some(format!("container {} {}", it.name, it.trouble().filter(|_| counts)?))
+            containers.find_map(|container| {
+                let trouble = it.pod.trouble(it.held, container, self.world.now)?;
+                Some(format!("container {} {trouble}", container.name))
             })
         };
         let refused: Finder<'_> =

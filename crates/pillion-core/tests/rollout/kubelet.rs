@@ -37,7 +37,7 @@ pub(crate) fn sync(pod: &mut Value, failing: Option<&str>, now: i64) {
     for (list, container) in containers(pod) {
         let (mut own, image) =
             (status_of(pod, list, &container), container["image"].as_str().unwrap());
-        if own["startedFrom"] != image {
+        if own["startedFrom"] != image && !image.contains("ignored") {
             let id =
                 format!("runtime://{now}-{}", pod["metadata"]["resourceVersion"].as_str().unwrap());
             own["state"] = match image {

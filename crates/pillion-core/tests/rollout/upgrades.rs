@@ -297,3 +297,15 @@ fn the_deadline_spares_a_slow_rollout_a_paused_one_and_a_finished_one() {
     cluster.settle();
     assert_eq!((cluster.reason(), cluster.counters()), ("Complete", [4, 4, 3, 3]));
 }
+
+#[test]
+fn a_kubelet_that_leaves_a_native_sidecar_running_stops_the_rollout_and_is_named() {
+    let mut spec = spec("side", "side:1");
+    spec["nativeSidecars"] = json!("Always");
+    let mut cluster = Cluster::with(spec, 2);
+    cluster.set_image("ignored:1");
+    assert_eq!(cluster.counters(), [2, 1, 0, 1]);
+    assert_holds(&cluster.status("side").problems[0].message, "needs version 1.32");
+    cluster.set_image("side:1");
+    assert_eq!(cluster.counters(), [2; 4]);
+}
