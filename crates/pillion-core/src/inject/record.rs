@@ -33,6 +33,9 @@ pub(crate) struct Entry {
     /// When that was, in Unix seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) replaced_at: Option<i64>,
+    /// The pod was down then, and not because of this sidecar.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) was_down: bool,
     #[serde(flatten)]
     newer_fields: Map<String, Value>,
 }

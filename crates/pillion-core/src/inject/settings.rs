@@ -46,6 +46,8 @@ pub struct Keys {
     pub(super) status: String,
     pub(crate) record: String,
     pub(super) warnings: String,
+    /// The label of a namespace whose pods the chart's webhooks leave out.
+    pub(crate) bypass: String,
 }
 
 #[derive(Debug, Clone)]
@@ -65,6 +67,7 @@ impl Keys {
             status: format!("{first}/status"),
             record: format!("{first}/sidecars"),
             warnings: format!("{first}/warnings"),
+            bypass: format!("{}/bypass", first.to_lowercase()),
         }
     }
 

@@ -52,6 +52,9 @@ impl Change {
             Self::new(if parts.is_empty() { Purpose::Annotate } else { Purpose::Upgrade }, held);
         if !parts.is_empty() {
             change.forget_renewed(pod, held, now);
+            let is_own_doing = pod.is_broken_in(held) || pod.is_in_flight(held, 0, now);
+            change.entry.was_down =
+                pod.ready_since.is_none() && (!is_own_doing || held.entry.was_down);
         }
         for part in parts {
             match &part.options.empty_image {

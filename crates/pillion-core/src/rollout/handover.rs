@@ -56,11 +56,14 @@ impl<'a> Pair<'a> {
             return is_free.then(|| self.fill(other, image, (other, next), (working, current)));
         }
         // Once a new image has run, it may have taken over, and the old slot must not be trusted.
-        let has_never_run = working.run == Run::CannotPull && current == previous.saturating_add(1);
+        let has_never_run = working.run == Run::CannotPull
+            && current == previous.saturating_add(1)
+            && old_id(working).is_none_or(|id| **id == *working.id);
         if has_never_run && !other.is_broken() && image::is_same(&other.image, image) {
             let abort = self.fill(working, empty_image, (other, previous), (working, 0));
             return Some(Move { is_abort: true, ..abort });
         }
+        let next = if has_never_run { current } else { next };
         has_failed(working).then(|| self.fill(working, image, (working, next), (other, previous)))
     }
 

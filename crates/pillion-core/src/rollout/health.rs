@@ -92,6 +92,17 @@ impl Pod {
         })
     }
 
+    /// Unlike a sidecar that is merely broken, it is not just stopping or starting.
+    pub(super) fn has_failed_in(&self, held: &Held, now: i64) -> bool {
+        let is_late =
+            now > held.entry.replaced_at.unwrap_or(self.created).saturating_add(self.patience);
+        self.containers_of(held).any(|it| {
+            it.is_broken()
+                && (is_late || it.run != Run::Unready)
+                && self.trouble(held, it, now).is_some()
+        })
+    }
+
     pub(super) fn is_broken_in(&self, held: &Held) -> bool {
         self.containers_of(held).any(Container::is_broken)
     }

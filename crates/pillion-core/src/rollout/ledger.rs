@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 use super::pod::{Held, Pod};
-use super::{Member, World};
+use super::{Member, World, vacancies};
 use crate::selector::Selector;
 use crate::set::Resolved;
 
@@ -71,8 +71,6 @@ pub(super) struct Ledger<'a> {
     pub(super) allowances: Vec<Allowance>,
     /// By namespace, each with what is left of its `allowed` and its `slack`.
     budgets: HashMap<&'a str, Vec<(&'a DisruptionBudget, i32, i32)>>,
-    /// How many pods the controllers have now that were evicted from or may be.
-    replicas: HashMap<&'a str, usize>,
 }
 
 impl<'a> Ledger<'a> {
@@ -89,7 +87,6 @@ impl<'a> Ledger<'a> {
             memberships: Vec::new(),
             allowances: Vec::new(),
             budgets: HashMap::new(),
-            replicas: HashMap::new(),
         };
         for budget in world.budgets {
             ledger.budgets.entry(&budget.namespace).or_default().push((
@@ -105,17 +102,24 @@ impl<'a> Ledger<'a> {
             if is_down {
                 ledger.charge_budgets(pod);
             }
-            if let Some(controller) = &pod.controller {
-                *ledger.replicas.entry(controller).or_default() += 1;
+        }
+        let mut missing = BTreeMap::new();
+        for (set, members) in world.sets.iter().zip(members) {
+            let Some(latest) = set.latest().filter(|it| !it.state.vacancies.is_empty()) else {
+                continue;
+            };
+            for (controller, count) in
+                vacancies::missing(&latest.state, &vacancies::census(members, &ledger))
+            {
+                missing
+                    .entry(controller)
+                    .and_modify(|it: &mut usize| *it = count.max(*it))
+                    .or_insert(count);
             }
         }
-        let evictions =
-            world.sets.iter().filter_map(Resolved::latest).flat_map(|it| &it.state.evictions);
-        let evictions: BTreeMap<_, _> =
-            evictions.map(|(owner, had)| (&**owner, ledger.missing(owner, *had))).collect();
         for (place, (set, members)) in world.sets.iter().zip(members).enumerate() {
             ledger.memberships.extend(members.iter().map(|it| (it.place, place)));
-            let allowance = ledger.allowance(set, members, &evictions);
+            let allowance = ledger.allowance(set, members, &missing);
             ledger.allowances.push(allowance);
         }
         ledger.memberships.sort_unstable();
@@ -126,15 +130,15 @@ impl<'a> Ledger<'a> {
         &self,
         set: &Resolved,
         members: &[Member<'_>],
-        evictions: &BTreeMap<&str, usize>,
+        missing: &BTreeMap<&str, usize>,
     ) -> Allowance {
         let state = set.latest().map(|it| &it.state);
-        let is_own = |owner: &str| state.is_some_and(|it| it.evictions.contains_key(owner));
+        let is_own = |owner: &str| state.is_some_and(|it| it.vacancies.contains_key(owner));
         let is_concerned = |owner: &str| {
             is_own(owner) || members.iter().any(|it| it.pod.controller.as_deref() == Some(owner))
         };
         let missing: usize =
-            evictions.iter().filter(|(owner, _)| is_concerned(owner)).map(|(_, count)| count).sum();
+            missing.iter().filter(|(owner, _)| is_concerned(owner)).map(|(_, count)| count).sum();
         let amount = set.serving.as_ref().and_then(|it| it.policy.update_strategy.max_unavailable);
         let has_own_down =
             |it: &Member<'_>| self.is_in_flight(it.pod, it.held) || self.is_taken(it.place);
@@ -142,7 +146,8 @@ impl<'a> Ledger<'a> {
             limit: amount.map_or(1, |it| it.of(members.len() + missing)),
             down: members.iter().filter(|it| self.is_down(it.place)).count() + missing,
             binds_others: state.is_none_or(|it| !it.is_finished)
-                && members.iter().any(has_own_down),
+                && (members.iter().any(has_own_down)
+                    || state.is_some_and(|it| !it.vacancies.is_empty())),
         }
     }
 
@@ -169,15 +174,6 @@ impl<'a> Ledger<'a> {
 
     pub(super) fn take(&mut self, pod: usize) {
         self.is_taken.get_mut(pod).into_iter().for_each(|it| *it = true);
-    }
-
-    pub(super) fn replicas(&self, controller: &str) -> usize {
-        self.replicas.get(controller).copied().unwrap_or_default()
-    }
-
-    /// How many evicted pods a controller has yet to replace.
-    pub(super) fn missing(&self, controller: &str, had: usize) -> usize {
-        had.saturating_sub(self.replicas(controller))
     }
 
     /// Counts a pod that is serving as down, if every budget has room for it. One that has yet to

@@ -15,6 +15,7 @@ mod pod;
 mod progress;
 mod report;
 mod steps;
+mod vacancies;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -169,6 +170,7 @@ fn plan_set<'a>(
     let target = undone_to.map_or(set, |it| &it.set).sidecar.renamed(set.sidecar.name());
     let gauge = Gauge::new(&target, resolved, world.memory);
     let fits: Vec<_> = members.iter().map(|it| gauge.fit(it.pod, it.held)).collect();
+    let census = &vacancies::census(members, ledger);
     let survey = Survey {
         world,
         place,
@@ -178,6 +180,7 @@ fn plan_set<'a>(
         gauge: &gauge,
         members,
         fits: &fits,
+        census,
     };
 
     let strategy = &set.policy.update_strategy;
@@ -192,17 +195,14 @@ fn plan_set<'a>(
         since => since,
     };
     let is_unseen = members.iter().any(|it| ledger.is_taken(it.place));
-    state.evictions.retain(|controller, had| is_unseen || ledger.missing(controller, *had) > 0);
+    survey.review_vacancies(state, ledger);
     let is_overdue = may_roll && survey.enforce_deadline(state, ledger);
     let choice = if is_overdue {
         Choice { has_work: true, ..Choice::default() }
     } else {
         survey.steps(state, may_roll, ledger)
     };
-    for (controller, replicas) in &choice.evictions {
-        let had = state.evictions.entry(controller.clone()).or_default();
-        *had = (*had).max(*replicas);
-    }
+    survey.note_evictions(state, &choice.steps);
     if !choice.has_work {
         state.is_finished |= !is_unseen && !survey.awaits_pods(state, ledger);
     } else if may_roll && state.is_finished {

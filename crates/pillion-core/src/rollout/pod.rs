@@ -148,6 +148,7 @@ struct ContainerStatus {
 #[serde(default, rename_all = "camelCase")]
 struct ContainerState {
     reason: String,
+    message: String,
     started_at: Option<Time>,
 }
 
@@ -270,8 +271,13 @@ impl Container {
             Some((
                 _,
                 "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName",
-                _,
-            )) => Run::CannotPull,
+                state,
+            )) => {
+                // After a write it is about the image before, until the kubelet has tried this one.
+                let is_stale =
+                    state.message.contains("image \"") && !state.message.contains(&spec.image);
+                if is_stale { Run::Quiet } else { Run::CannotPull }
+            }
             Some((_, reason, _)) => Run::Failed(reason.into()),
         };
         Self {

@@ -10,12 +10,12 @@ impl Survey<'_> {
     /// Whether some pod has the target revision, and does not work or has yet to show that it does.
     pub(super) fn awaits_pods(&self, state: &State, ledger: &Ledger<'_>) -> bool {
         let is_awaited = |&Member { pod, held, place }: &Member<'_>| {
-            let is_our_doing = !held.entry.replaced.is_empty()
+            let is_our_doing = !held.entry.replaced.is_empty() && !held.entry.was_down
                 || pod.is_broken_in(held)
                 || ledger.is_in_flight(pod, held);
             pod.stage != Stage::Unscheduled && ledger.is_down(place) && is_our_doing
         };
-        self.updated().any(is_awaited) || !state.evictions.is_empty()
+        self.updated().any(is_awaited) || !state.vacancies.is_empty()
     }
 
     /// Halts or undoes the rollout if it is overdue, and says whether it did.

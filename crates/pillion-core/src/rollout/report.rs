@@ -114,6 +114,7 @@ impl Survey<'_> {
         let (reason, detail) = match state.hold {
             _ if self.resolved.fault.is_some() => ("Invalid", "; no pod is upgraded until the set is valid".to_owned()),
             Some(Hold::Paused) => ("Paused", "; `pillion rollout resume` goes on".to_owned()),
+            Some(_) if state.undo.is_some() => ("DeadlineExceeded", format!("; the way back from {} is halted by progressDeadlineSeconds, until a new revision or `pillion rollout resume`", status.latest_revision)),
             Some(_) => ("DeadlineExceeded", "; halted by progressDeadlineSeconds, until a new revision or `pillion rollout undo` or `resume`".to_owned()),
             None if strategy.r#type == UpdateType::NotUpdate && old > 0 => ("Held", "; updateStrategy.type is NotUpdate".to_owned()),
             None if strategy.paused && old > 0 => ("Paused", "; updateStrategy.paused is set".to_owned()),
@@ -138,8 +139,8 @@ impl Survey<'_> {
                 let name = self.world.sets.get(*place).map_or("", |it| &it.object.name);
                 format!("; waiting for the rollout of SidecarSet {name}")
             }
-            _ if down.is_empty() && !state.evictions.is_empty() => {
-                "; waiting for an evicted pod's replacement (if none is to come, `pillion rollout resume` goes on)".to_owned()
+            _ if down.is_empty() && !state.vacancies.is_empty() => {
+                "; waiting for a pod's replacement (if none is to come, `pillion rollout resume` goes on)".to_owned()
             }
             _ if down.is_empty() => String::new(),
             (_, 0) => format!("; waiting for {}", names.join(", ")),

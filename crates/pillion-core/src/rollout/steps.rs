@@ -1,12 +1,12 @@
 //! Chooses the next steps of one set's rollout.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::change::Change;
 use super::fit::{Fit, Gauge};
 use super::ledger::{Blocker, Ledger};
-use super::pod::Stage;
+use super::pod::{Pod, Stage};
+use super::vacancies::{self, Census};
 use super::{Action, Member, Step, World, order};
 use crate::set::{Amount, Recreate, Resolved, Set, State};
 use crate::sidecar::Sidecar;
@@ -25,6 +25,7 @@ pub(super) struct Survey<'a> {
     pub(super) members: &'a [Member<'a>],
     /// One for each member.
     pub(super) fits: &'a [Fit<'a>],
+    pub(super) census: &'a Census<'a>,
 }
 
 #[derive(Default)]
@@ -34,8 +35,6 @@ pub(super) struct Choice<'a> {
     pub(super) has_work: bool,
     /// What stopped the first pod that had to wait.
     pub(super) blocker: Option<Blocker<'a>>,
-    /// The controllers that lose a pod, and how many they have now.
-    pub(super) evictions: BTreeMap<String, usize>,
 }
 
 impl<'a> Survey<'a> {
@@ -108,8 +107,7 @@ impl<'a> Survey<'a> {
         chosen: &mut Choice<'w>,
     ) {
         let is_undo = state.undo.is_some();
-        let missing: usize =
-            state.evictions.iter().map(|(owner, had)| ledger.missing(owner, *had)).sum();
+        let missing: usize = vacancies::missing(state, self.census).map(|(_, count)| count).sum();
         let old = self.members.len() - self.updated().count();
         let mut quota = old.saturating_sub(if is_undo {
             0
@@ -230,6 +228,11 @@ impl<'a> Survey<'a> {
         }
     }
 
+    fn is_bypassed(&self, pod: &Pod) -> bool {
+        let namespace = (self.world.namespaces)(&pod.namespace);
+        namespace.is_some_and(|it| it.label(&self.world.settings.keys.bypass) == Some("true"))
+    }
+
     /// `None` if a stranded pod is to be evicted.
     pub(super) fn why_not_evicted(
         &self,
@@ -246,6 +249,9 @@ impl<'a> Survey<'a> {
             () if pod.controller.is_none() => {
                 "it is not evicted, because no controller would replace it"
             }
+            () if self.is_bypassed(pod) => {
+                "it is not evicted, because its namespace bypasses Pillion"
+            }
             () if pod.in_job => "it is not evicted, because it runs to completion",
             () if policy.injection_strategy.paused || is_pinned => {
                 "it is not evicted, because injectionStrategy would not give its replacement this revision"
@@ -260,9 +266,6 @@ impl<'a> Survey<'a> {
 
 impl Choice<'_> {
     fn add(&mut self, member: &Member<'_>, action: Action, ledger: &mut Ledger<'_>) {
-        if let (Action::Evict, Some(controller)) = (&action, &member.pod.controller) {
-            self.evictions.insert(controller.to_string(), ledger.replicas(controller));
-        }
         ledger.take(member.place);
         self.steps.push(Step { pod: Arc::clone(member.pod), action });
     }

@@ -24,6 +24,7 @@ pub(crate) use fields::{Amount, OnDeadline, Recreate, UpdateType};
 pub use object::SetObject;
 pub use resolve::{Resolved, resolve};
 pub use review::{Verdict, review};
+pub(crate) use revision::Vacancy;
 pub use revision::{Command, Hold, Revision, SET_LABEL, State, Undo};
 pub use status::{Condition, PodProblem, Status};
 pub(crate) use targeting::Targeting;

@@ -5,8 +5,21 @@ use super::checks::Findings;
 use crate::document::{Kind, Node};
 use crate::quantity::Quantity;
 use crate::syntax::DNS_LABEL;
+use crate::text::Quoted;
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
+const ENV_FIELDS: [&str; 10] = [
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "spec.nodeName",
+    "spec.host",
+    "spec.serviceAccountName",
+    "status.hostIP",
+    "status.hostIPs",
+    "status.podIP",
+    "status.podIPs",
+];
 const HANDLERS: [&str; 5] = ["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
 
 pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: &mut Findings<'_>) {
@@ -34,6 +47,15 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
         findings.require(port.text("name").is_none_or(is_name), path, message);
         one_of(port, "protocol", &["TCP", "UDP", "SCTP"], path, findings);
     }
+    env(node, path, findings);
+    let security = |key| node.get("securityContext")?.get(key)?.kind.to_text();
+    let is_at_odds = security("privileged").as_deref() == Some("true")
+        && security("allowPrivilegeEscalation").as_deref() == Some("false");
+    findings.require(
+        !is_at_odds,
+        &format!("{path}.securityContext"),
+        "a privileged container cannot have allowPrivilegeEscalation: false",
+    );
     let probes = PROBES.map(|name| (name.to_owned(), node.get(name)));
     let hooks = ["postStart", "preStop"].map(|name| {
         (format!("lifecycle.{name}"), node.get("lifecycle").and_then(|it| it.get(name)))
@@ -45,6 +67,14 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
             path,
             "an init container needs restartPolicy: Always to have one",
         );
+        let successes = action.get("successThreshold").and_then(|it| it.kind.to_text());
+        let is_allowed =
+            name == "readinessProbe" || successes.is_none_or(|it| matches!(&*it, "0" | "1"));
+        findings.require(
+            is_allowed,
+            path,
+            "only a readinessProbe may have a successThreshold above 1",
+        );
         let handlers = HANDLERS.iter().filter(|it| action.get(it).is_some()).count();
         findings.require(
             handlers == 1,
@@ -53,6 +83,18 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
         );
     }
     let section = |name| node.get("resources").and_then(|it| it.get(name));
+    for (resource, _) in
+        ["limits", "requests"].into_iter().filter_map(section).flat_map(Node::fields)
+    {
+        let is_known = matches!(resource, "cpu" | "memory" | "ephemeral-storage")
+            || resource.starts_with("hugepages-")
+            || resource.contains('/');
+        let message = format!(
+            "{} is not cpu, memory, ephemeral-storage, hugepages or a name with a domain",
+            Quoted(resource)
+        );
+        findings.require(is_known, &format!("{path}.resources"), message);
+    }
     let amount = |node: &Node| Quantity::parse(&node.kind.to_text()?);
     for (resource, request) in section("requests").into_iter().flat_map(Node::fields) {
         let limit = section("limits").and_then(|it| amount(it.get(resource)?));
@@ -62,6 +104,21 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
             &format!("{path}.resources.requests.{resource}"),
             "it exceeds its limit",
         );
+    }
+}
+
+fn env(container: &Node, path: &str, findings: &mut Findings<'_>) {
+    for (index, variable) in container.list("env").iter().enumerate() {
+        let field = variable.get("valueFrom").and_then(|it| it.get("fieldRef")?.text("fieldPath"));
+        let is_known = |field: &str| {
+            ENV_FIELDS.contains(&field)
+                || ["metadata.labels['", "metadata.annotations['"]
+                    .iter()
+                    .any(|it| field.starts_with(it))
+        };
+        let message =
+            format!("fieldPath is a label, an annotation, or one of {}", ENV_FIELDS.join(", "));
+        findings.require(field.is_none_or(is_known), &format!("{path}.env[{index}]"), message);
     }
 }
 

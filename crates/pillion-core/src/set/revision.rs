@@ -54,10 +54,21 @@ pub struct State {
     pub(crate) started_at: i64,
     /// Nothing was left to do at the last look.
     pub(crate) is_finished: bool,
-    /// How many pods each controller had before one was evicted, until it has them again.
-    pub(crate) evictions: BTreeMap<String, usize>,
+    /// By the controller's UID.
+    pub(crate) vacancies: BTreeMap<String, Vacancy>,
     #[serde(flatten)]
     newer_fields: Map<String, Value>,
+}
+
+/// What a controller must have again, after the rollout has evicted or broken one of its pods.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Vacancy {
+    pub(crate) pods: usize,
+    pub(crate) available: usize,
+    pub(crate) is_eviction: bool,
+    /// When to stop waiting, if ever.
+    pub(crate) until: Option<i64>,
 }
 
 /// Why a rollout stands still.
@@ -87,7 +98,7 @@ pub struct Undo {
 pub enum Command<'a> {
     /// Upgrade no more pods.
     Pause,
-    /// End a pause or a halt, and stop waiting for evicted pods' replacements.
+    /// End a pause or a halt, and stop waiting for pods' replacements.
     Resume,
     /// Move pods to this revision. The latest one ends an undo.
     MoveTo(&'a Revision),
@@ -196,7 +207,7 @@ impl Revision {
 impl State {
     pub(crate) fn restart(&mut self, now: i64) {
         (self.hold, self.started_at, self.is_finished) = (None, now, false);
-        self.evictions.clear();
+        self.vacancies.clear();
     }
 
     pub(crate) fn roll_back(&mut self, to: &str, now: i64) {

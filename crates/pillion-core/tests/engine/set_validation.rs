@@ -31,14 +31,12 @@ fn hot(empty_image: &str) -> Value {
 }
 
 #[test]
-fn each_fault_is_named_with_its_field() {
+fn each_fault_of_the_template_is_named_with_its_field() {
     let policy = |expr: Value| json!({"targetContainersMode": "sum", "resourcesExpr": expr});
-    let strategy = |strategy: Value| json!({"updateStrategy": strategy});
     let source =
         |source: Value| with(&json!({"transferEnv": [{"sourceContainerNameFrom": source}]}));
     let patch =
         |policy: &str, value: &str| json!({"patchPolicy": policy, "annotations": {"a": value}});
-    let priorities = json!({"weightPriority": [{"weight": 1, "matchSelector": {"matchLabels": {"a": "b"}}}], "orderPriority": [{"orderedKey": "a"}]});
     for (spec, expected) in [
         (json!({"selector": {"matchLabels": null}}), "selector: it is empty"),
         (
@@ -66,6 +64,23 @@ fn each_fault_is_named_with_its_field() {
         (
             with(&json!({"resources": {"limits": {"cpu": 1}, "requests": {"cpu": 2}}})),
             "it exceeds its limit",
+        ),
+        (with(&json!({"resources": {"limits": {"mem": "1Gi"}}})), "\"mem\" is not cpu, memory"),
+        (
+            with(&json!({"livenessProbe": {"exec": {}, "successThreshold": 3}})),
+            "successThreshold above 1",
+        ),
+        (
+            with(
+                &json!({"env": [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.nme"}}}]}),
+            ),
+            "env[0]: fieldPath is",
+        ),
+        (
+            with(
+                &json!({"securityContext": {"privileged": true, "allowPrivilegeEscalation": false}}),
+            ),
+            "a privileged container cannot",
         ),
         (with(&hot("")), "HotUpgrade needs a hotUpgradeEmptyImage"),
         (with(&hot("docker.io/library/side:1")), "must differ from image"),
@@ -95,6 +110,17 @@ fn each_fault_is_named_with_its_field() {
             json!({"patchPodMetadata": [patch("Retain", ""), patch("Overwrite", "")]}),
             "gives \"a\" twice",
         ),
+    ] {
+        let refusal = refusal(&spec, None, None);
+        assert!(refusal.contains(expected), "{spec}: {refusal}");
+    }
+}
+
+#[test]
+fn each_fault_of_a_strategy_is_named_with_its_field() {
+    let strategy = |strategy: Value| json!({"updateStrategy": strategy});
+    let priorities = json!({"weightPriority": [{"weight": 1, "matchSelector": {"matchLabels": {"a": "b"}}}], "orderPriority": [{"orderedKey": "a"}]});
+    for (spec, expected) in [
         (strategy(json!({"type": "Rolling"})), "updateStrategy.type: unknown variant"),
         (strategy(json!({"partition": -1})), "updateStrategy.partition: use a whole number"),
         (strategy(json!({"maxUnavailable": "2.5%"})), "a whole percentage"),

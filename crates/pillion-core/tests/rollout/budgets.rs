@@ -124,3 +124,52 @@ fn a_set_that_is_invalid_or_conflicts_harms_no_other_and_keeps_its_last_version(
         );
     }
 }
+
+#[test]
+fn a_broken_pod_that_is_deleted_keeps_its_share_until_it_is_replaced_or_given_up() {
+    let mut cluster = Cluster::with(spec("side", "side:1"), 4);
+    cluster.set_image("unpullable:1");
+    cluster.pods.remove("0");
+    cluster.memory = <_>::default();
+    cluster.run(60);
+    cluster.create("0", &json!({}));
+    cluster.settle();
+    assert_eq!((cluster.down(), cluster.disrupted()), (1, vec!["0"]));
+
+    cluster.pods.remove("0");
+    cluster.run(299);
+    assert_eq!(cluster.down(), 0);
+    cluster.settle();
+    assert_eq!(cluster.down(), 1);
+}
+
+#[test]
+fn an_application_that_was_down_already_does_not_roll_a_good_image_back() {
+    let mut spec = spec("side", "side:1");
+    spec["updateStrategy"] =
+        json!({"maxUnavailable": 2, "progressDeadlineSeconds": 10, "onDeadline": "Rollback"});
+    let mut cluster = Cluster::with(spec, 4);
+    cluster.failing.insert("3".into(), "app".into());
+    cluster.settle();
+    cluster.set_image("side:2");
+    assert_eq!((cluster.counters(), cluster.reason()), ([4, 4, 3, 3], "Complete"));
+
+    // One that goes down with the new image does.
+    cluster.change("side", |spec| spec["containers"][0]["image"] = json!("side:3"));
+    cluster.run(1);
+    cluster.failing.insert("0".into(), "app".into());
+    cluster.settle();
+    assert_eq!(cluster.images("side")[0], "side:2");
+}
+
+#[test]
+fn the_good_image_is_not_blamed_for_the_bad_ones_failure() {
+    let mut cluster = Cluster::with(spec("side", "side:1"), 2);
+    cluster.set_image("unpullable:1");
+    cluster.undo("side");
+    for _ in 0..2 {
+        cluster.pass(|_| {});
+        cluster.see_all();
+    }
+    assert_eq!((cluster.reason(), &*cluster.status("side").problems), ("Undoing", &[][..]));
+}

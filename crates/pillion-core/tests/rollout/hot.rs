@@ -53,10 +53,11 @@ fn s26_a_third_image_goes_into_the_slot_that_failed() {
 fn a_failed_handover_is_aborted_unless_the_new_image_may_have_taken_over() {
     for (image, expected) in [
         ("unpullable:1", ["side:1 1 0 *", "empty:1 0 1"]),
-        ("crashing:1", ["empty:1 0 3", "side:1 3 0 *"]),
+        ("crashing:1", ["empty:1 0 4", "side:1 4 0 *"]),
     ] {
         let mut cluster = Cluster::with(hot_spec("side", "side:1"), 2);
         cluster.set_image(image);
+        cluster.set_image("unpullable:2");
         cluster.set_image("side:1");
         assert_eq!((slots(&cluster), cluster.counters()), (expected.map(str::to_owned), [2; 4]));
     }

@@ -41,7 +41,9 @@ pub(crate) fn sync(pod: &mut Value, failing: Option<&str>, now: i64) {
             let id =
                 format!("runtime://{now}-{}", pod["metadata"]["resourceVersion"].as_str().unwrap());
             own["state"] = match image {
-                _ if image.contains("unpullable") => json!({"waiting": {"reason": "ErrImagePull"}}),
+                _ if image.contains("unpullable") => {
+                    json!({"waiting": {"reason": "ErrImagePull", "message": format!("cannot pull image {image:?}")}})
+                }
                 _ if image.contains("crashing") => {
                     json!({"waiting": {"reason": "CrashLoopBackOff"}})
                 }

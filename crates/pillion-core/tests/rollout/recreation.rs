@@ -100,7 +100,7 @@ fn eviction_stops_when_a_replacement_fails_or_never_comes() {
     cluster.memory = <_>::default();
     cluster.settle();
     assert_eq!(cluster.pods.len(), 3);
-    assert_holds(&cluster.condition("Progressing"), "waiting for an evicted pod's replacement");
+    assert_holds(&cluster.condition("Progressing"), "waiting for a pod's replacement");
     cluster.replaces_evicted_pods = true;
     cluster.command("side", Command::Resume);
     cluster.settle();
@@ -122,4 +122,36 @@ fn a_pod_whose_replacement_would_be_no_different_is_not_evicted_for_ever() {
     cluster.change("side", |spec| spec["injectionStrategy"] = json!({"paused": true}));
     cluster.edit(add_argument);
     assert_eq!(cluster.disrupted().len(), 0);
+}
+
+#[test]
+fn an_eviction_is_not_over_until_the_replacement_is_available() {
+    let mut cluster = evicting(1);
+    cluster.change("side", |spec| {
+        add_argument(spec);
+        spec["containers"][0]["image"] = json!("unpullable:1");
+        spec["updateStrategy"] =
+            json!({"recreate": "Evict", "progressDeadlineSeconds": 10, "onDeadline": "Rollback"});
+    });
+    for _ in 0..3 {
+        cluster.see_all();
+        cluster.pass(|_| {});
+    }
+    assert_eq!((cluster.counters(), cluster.reason()), ([1, 1, 0, 0], "Upgrading"));
+    for _ in 0..30 {
+        cluster.run(1);
+        cluster.see_all();
+        cluster.pass(|_| {});
+        assert!(cluster.reason() != "RolledBack" || cluster.down() == 0);
+    }
+    assert_eq!((cluster.counters(), cluster.reason()), ([1; 4], "RolledBack"));
+}
+
+#[test]
+fn no_pod_is_evicted_from_a_namespace_that_bypasses_pillion() {
+    let mut cluster = evicting(1);
+    cluster.namespace_labels.insert("pillion.dev/bypass".into(), "true".into());
+    cluster.edit(add_argument);
+    assert_holds(&cluster.status("side").problems[0].message, "its namespace bypasses Pillion");
+    assert_eq!(cluster.deeds.len(), 0);
 }

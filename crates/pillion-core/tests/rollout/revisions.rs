@@ -124,7 +124,7 @@ fn a_stored_revision_keeps_its_name_and_its_state() {
     let mut stored = Cluster::with(spec, 0).history("side")[0].to_stored();
     assert_eq!(stored.metadata.name.as_deref(), Some("side-7d0d90cde24e"));
 
-    let state = r#"{"versions":["v1"],"fallback":"side-1","hold":"Paused","undo":{"to":"side-2","isAutomatic":true},"commands":3,"policy":{"namespace":"a"},"startedAt":9,"isFinished":true,"evictions":{"uid":2},"fromALaterRelease":1}"#;
+    let state = r#"{"versions":["v1"],"fallback":"side-1","hold":"Paused","undo":{"to":"side-2","isAutomatic":true},"commands":3,"policy":{"namespace":"a"},"startedAt":9,"isFinished":true,"vacancies":{"uid":{"pods":2,"available":1,"isEviction":true,"until":null}},"fromALaterRelease":1}"#;
     stored.metadata.annotations =
         Some([("pillion.dev/rollout".to_owned(), state.to_owned())].into());
     let revision = pillion_core::set::Revision::read(stored.clone()).unwrap();

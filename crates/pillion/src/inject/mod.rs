@@ -52,6 +52,10 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
         "definitions and manifests cannot both be standard input; name a file with -f"
     );
     let catalog = definitions::catalog(&flags.sidecars)?;
+    // Any other broken definition fails the command only if a pod asks for it.
+    if catalog.has_broken_selector() {
+        return Ok(Verdict::Refusal);
+    }
     let manifests = input::manifests(&flags.filename)?;
     let mut settings = flags.injection.settings();
     // The user sees them here, and in a manifest they would outlive their cause.
@@ -61,8 +65,7 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     job.also_requested = &flags.request;
 
     let mut output = Output::new(flags.output);
-    // Any other broken definition fails the command only if a pod asks for it.
-    let mut refused = catalog.has_broken_selector();
+    let mut refused = false;
     for document in manifests.inject(job) {
         let document = document?;
         document.warnings.iter().for_each(terminal::diagnostic);

@@ -60,12 +60,14 @@ pub(super) fn send(
 }
 
 pub(super) fn pause<'a>(rollout: &'a Rollout, latest: &Revision) -> Decision<'a> {
-    let is_complete =
-        rollout.status().condition("Progressing").is_some_and(|it| it.reason == "Complete");
+    let is_complete = rollout
+        .status()
+        .condition("Progressing")
+        .is_some_and(|it| matches!(&*it.reason, "Complete" | "Undone" | "RolledBack"));
     match latest.state.hold {
         Some(_) => Ok((None, "is paused already".to_owned())),
         None if is_complete && super::status::is_current(rollout) => Err(
-            "its rollout is complete, and a pause ends with the next revision; to hold that one back, set updateStrategy.paused".to_owned(),
+            "its rollout has ended, and a pause ends with the next revision; to hold that one back, set updateStrategy.paused".to_owned(),
         ),
         None => Ok((Some(Command::Pause), "paused".to_owned())),
     }
