@@ -188,11 +188,11 @@ fn fit<'a>(
 
 /// `kubectl logs` and `exec` take the first container, which may be a sidecar by now.
 fn keep_default_container(pod: &Pod<'_>, draft: &mut Draft<'_>, record: &Record) {
-    let first = |pod: &Pod<'_>| Some(pod.containers(List::Containers).first()?.name.to_string());
-    if draft.pod().annotation(DEFAULT_CONTAINER).is_none()
-        && first(draft.pod()) != first(pod)
-        && let Some(own) =
-            pod.containers(List::Containers).iter().find(|it| record.owner_of(&it.name).is_none())
+    let (before, after) =
+        (pod.containers(List::Containers), draft.pod().containers(List::Containers));
+    if before.first().map(|it| &*it.name) != after.first().map(|it| &*it.name)
+        && draft.pod().annotation(DEFAULT_CONTAINER).is_none()
+        && let Some(own) = before.iter().find(|it| record.owner_of(&it.name).is_none())
     {
         draft.set(MetadataMap::Annotations, DEFAULT_CONTAINER, own.name.to_string());
     }

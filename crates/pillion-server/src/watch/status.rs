@@ -21,6 +21,8 @@ pub(crate) struct Status {
 struct State {
     /// A whole list has arrived, at some time.
     loaded: bool,
+    /// It has been forbidden, at some time. An outage after that does not switch the feature on.
+    was_forbidden: bool,
     health: Health,
 }
 
@@ -58,7 +60,7 @@ impl Status {
     /// Whether objects may exist that are not known yet. A feature that is off has none.
     pub(crate) fn is_pending(&self) -> bool {
         let state = self.state.borrow();
-        !state.loaded && (self.switch == Some(Switch::On) || state.health != Health::Forbidden)
+        !state.loaded && (self.switch == Some(Switch::On) || !state.was_forbidden)
     }
 
     /// Whether no pod may be admitted yet.
@@ -117,7 +119,10 @@ impl Status {
 
     fn change_to(&self, health: Health) -> bool {
         self.up.set((health == Health::Watching).into());
-        self.state.send_if_modified(|state| std::mem::replace(&mut state.health, health) != health)
+        self.state.send_if_modified(|state| {
+            state.was_forbidden |= health == Health::Forbidden;
+            std::mem::replace(&mut state.health, health) != health
+        })
     }
 }
 

@@ -224,6 +224,7 @@ fn a_rollout_obeys_a_disruption_budget_and_the_commands() {
     wait_for_state(&cluster, "waiting for PodDisruptionBudget default/shop");
     assert_eq!(rollout(&cluster, "status side --timeout=1s").0, 1);
     assert_eq!(rollout(&cluster, "pause sidecarset/side").1.stdout, "sidecarset/side paused\n");
+    wait_for_state(&cluster, "Paused: 1 of 3 pods");
     cluster.kubectl(&["replace", "-f-"], newer.to_string()).unwrap().text().unwrap();
     wait_for_state(&cluster, "Paused: 1 of 3 pods");
     assert_eq!(

@@ -102,10 +102,17 @@ fn serving_goes_on_while_the_api_server_is_down_and_catches_up_afterwards() {
     define(&cluster, "a", "before");
     let server = serve(&cluster.kubeconfig(), &[]);
     wait_for_watches(&server, 1);
+    server.wait_until_ready().unwrap();
 
     cluster.kill_api_server();
     wait_for_watches(&server, 0);
     assert_eq!(served_image(&server, "a").unwrap(), "before");
+    // SidecarSets were off for want of their CRD, and do not become pending now.
+    let is_unreachable = |line: &serde_json::Value| {
+        line["source"] == "sidecarsets"
+            && line["error"].as_str().is_some_and(|it| !it.contains("CRD"))
+    };
+    wait_until("that watch to fail too", || Ok(server.log().iter().any(is_unreachable))).unwrap();
     assert_eq!(server.lifecycle.get("/readyz").unwrap().status, 200);
 
     // One that starts now cannot know what is in ConfigMaps, and does not call it unknown.

@@ -22,6 +22,7 @@ impl Cluster {
         let cluster = Self::start();
         prepare(&cluster);
         cluster.install(&json!({}));
+        cluster.run("label namespace default pillion.dev/required=true").unwrap();
         cluster.apply(set).unwrap();
         cluster.rollout("status side --timeout=2m").text().unwrap();
         let labels = json!({"app": "shop"});
