@@ -42,6 +42,26 @@ namespaceSelector: {}
 excludedNamespaces: [kube-system, kube-public]
 # Warn or Deny: what a request for a sidecar that is not defined does to the pod.
 onUnknownRequest: Warn
+# Warn, Deny or Skip: what a sidecar's missing ConfigMap, Secret, service account or claim does to
+# the pod, unless its definition says.
+onMissingDependency: Warn
+
+# Pillion keeps only these objects' names, but the permission to list them covers their content.
+preflight:
+  # Lets Pillion read the ConfigMaps, service accounts and claims of every namespace.
+  enabled: true
+  # The same for Secrets. Without it, a missing Secret is not noticed.
+  secrets: false
+
+# What a definition's `provides` may have Pillion create, change and delete, in every namespace.
+provides:
+  configMaps: true
+  secrets: false
+  # How long a copy that no pod uses is kept.
+  gracePeriod: 168h
+
+# Lets Pillion read every pod, for Events, `provides`, and the metrics of missed and stale pods.
+watchPods: true
 
 webhook:
   # Fail or Ignore: what happens to a pod while Pillion does not answer.
@@ -132,6 +152,17 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # The names of alerts to leave out.
+  disabled: []
+# A ConfigMap for Grafana's dashboard loader.
+dashboard:
+  enabled: false
+  labels: {}
+  annotations: {}
 
 networkPolicy:
   enabled: false

@@ -20,6 +20,10 @@ spec:
   commonName: Pillion CA
   duration: 87600h0m0s
   secretName: {{ $name }}-root
+  {{- /* By these labels `provides` knows never to copy it. */}}
+  secretTemplate:
+    labels:
+      {{- include "pillion.selectorLabels" . | nindent 6 }}
   {{- /* With the same key, the old CA certificate and the new one vouch for the same leaves. */}}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
   issuerRef: {name: {{ $name }}-root, kind: Issuer, group: cert-manager.io}
@@ -41,6 +45,9 @@ spec:
   dnsNames: [{{ include "pillion.serviceHost" . }}]
   usages: [digital signature, server auth]
   secretName: {{ include "pillion.tlsSecretName" . }}
+  secretTemplate:
+    labels:
+      {{- include "pillion.selectorLabels" . | nindent 6 }}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
   issuerRef:
     {{- toYaml $issuerRef | nindent 4 }}

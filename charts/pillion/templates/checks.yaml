@@ -46,6 +46,14 @@
 {{- end -}}
 {{- end -}}
 
+{{- $grace := (include "pillion.features" . | fromJson).grace -}}
+{{- if not (and (regexMatch "^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$" $grace) (regexMatch "[1-9]" $grace)) -}}
+{{- fail (printf "provides.gracePeriod is %q; use hours, minutes and seconds, as in 168h or 1h30m, from 1s" $grace) -}}
+{{- end -}}
+{{- if and (.Values.provides | default dict).secrets (not (include "pillion.features" . | fromJson).pods) -}}
+{{- fail "provides.secrets would be ignored, because watchPods is false" -}}
+{{- end -}}
+
 {{- if and .Values.namespaceSelector (not .Values.watchNamespaces) -}}
 {{- fail "namespaceSelector needs the namespaces' labels, but watchNamespaces is false" -}}
 {{- end -}}

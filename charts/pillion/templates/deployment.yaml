@@ -2,6 +2,7 @@
 {{- $isSelfManaged := eq .Values.certificates.source "self" }}
 {{- $namespaceSelector := include "pillion.selectorText" (.Values.namespaceSelector | default dict) }}
 {{- $hasSets := include "pillion.setGroups" . | fromJsonArray }}
+{{- $features := include "pillion.features" . | fromJson }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -109,6 +110,14 @@ spec:
             - --excluded-namespaces={{ join "," .Values.excludedNamespaces }}
             - --annotation-namespace={{ join "," .Values.prefixes }}
             - --on-unknown-request={{ .Values.onUnknownRequest }}
+            - --on-missing-dependency={{ .Values.onMissingDependency | default "Warn" }}
+            {{- /* Roles that are another's to make may lack these permissions. */}}
+            {{- $watch := ternary "on" "auto" .Values.rbac.create }}
+            - --watch-dependencies={{ if $features.dependencies }}{{ $watch }}{{ else }}off{{ end }}
+            - --watch-secrets={{ if $features.secrets }}{{ $watch }}{{ else }}off{{ end }}
+            - --watch-pods={{ if $features.pods }}auto{{ else }}off{{ end }}
+            - --provide={{ join "," $features.provided | default "none" }}
+            - --provide-grace={{ $features.grace }}
             - --v={{ int .Values.logLevel }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

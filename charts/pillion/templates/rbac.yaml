@@ -52,6 +52,37 @@ subjects:
 
 {{- define "pillion.clusterRules" }}
 {{- $setGroups := include "pillion.setGroups" . | fromJsonArray }}
+{{- $features := include "pillion.features" . | fromJson }}
+{{- if $features.dependencies }}
+- apiGroups: [""]
+  resources: [configmaps, serviceaccounts, persistentvolumeclaims]
+  verbs: [get, list, watch]
+{{- end }}
+{{- if $features.secrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+{{- end }}
+{{- with $features.provided }}
+- apiGroups: [""]
+  resources: {{ toJson . }}
+  verbs: [list, watch, create, patch, delete]
+{{- end }}
+{{- if $features.pods }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- /* The way from a pod to its Deployment or CronJob. */}}
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get]
+{{- end }}
 {{- with $setGroups }}
 - apiGroups: {{ toJson . }}
   resources: [sidecarsets]

@@ -81,6 +81,15 @@ pub enum Severity {
     Error,
 }
 
+impl Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
 /// One finding. It displays as `origin:line:column: message`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -93,6 +102,8 @@ pub struct Diagnostic {
     pub position: Option<Position>,
     /// The cause.
     pub message: String,
+    /// It is a warning that is more likely a mistake than not.
+    pub(crate) is_doubt: bool,
 }
 
 impl Display for Diagnostic {
@@ -102,6 +113,14 @@ impl Display for Diagnostic {
             write!(f, ":{line}:{column}")?;
         }
         write!(f, ": {}", Printable(&self.message))
+    }
+}
+
+impl Diagnostic {
+    /// A warning about a whole text.
+    pub(crate) fn remark(origin: &Origin, message: String) -> Self {
+        let (severity, origin) = (Severity::Warning, origin.clone());
+        Self { severity, origin, position: None, message, is_doubt: false }
     }
 }
 
@@ -132,8 +151,11 @@ impl Report {
 
     /// Adds a warning that the authors of pods should see too.
     pub(crate) fn doubt(&mut self, at: Position, message: impl Display) {
-        let warning = self.add(Severity::Warning, Some(at), &message);
-        self.doubt.get_or_insert(warning);
+        self.warn(at, message);
+        if let Some(warning) = self.diagnostics.last_mut() {
+            warning.is_doubt = true;
+            self.doubt.get_or_insert_with(|| warning.clone());
+        }
     }
 
     /// Adds an error, and returns a copy for whoever must say why the text is unusable.
@@ -157,7 +179,8 @@ impl Report {
     ) -> Diagnostic {
         let origin = self.origin.clone();
         let position = position.filter(|_| !matches!(origin, Origin::SidecarSet(_)));
-        let diagnostic = Diagnostic { severity, origin, position, message: message.to_string() };
+        let message = message.to_string();
+        let diagnostic = Diagnostic { severity, origin, position, message, is_doubt: false };
         self.diagnostics.push(diagnostic.clone());
         diagnostic
     }

@@ -4,17 +4,24 @@
 //! text ─ formats ─► Definitions ─► Catalog ─┐
 //!                          pod and facts ───┴─ inject() ─► Outcome
 //!
-//! SidecarSets, revisions and pods ─ plan() ─► steps and status
+//! SidecarSets, revisions and pods ─ rollout::plan() ─► steps and status
+//! catalog and running pods ─┬─ census::assess() ─► current, stale, missed or blocked
+//!                           └─ provide::plan() ─► the ConfigMaps and Secrets to write
 //! ```
 
 pub mod catalog;
+pub mod census;
+pub mod check;
+pub mod dependency;
 pub mod diagnostic;
 pub mod document;
+pub mod explain;
 pub mod formats;
 pub mod inject;
 pub mod manifest;
 pub mod name;
 pub mod pod;
+pub mod provide;
 pub mod rollout;
 pub mod selector;
 pub mod set;
@@ -25,5 +32,7 @@ pub mod text;
 mod hot;
 mod image;
 mod json;
+mod observed;
+mod pod_security;
 mod quantity;
 mod schema;

@@ -141,6 +141,10 @@ pub(crate) struct Spec<'a> {
     pub(crate) host_network: Option<bool>,
     #[serde(rename = "hostPID")]
     pub(crate) host_pid: Option<bool>,
+    /// These three are read only where a namespace enforces a Pod Security level.
+    pub(crate) security_context: Option<&'a RawValue>,
+    pub(crate) host_users: Option<&'a RawValue>,
+    pub(crate) os: Option<&'a RawValue>,
 }
 
 impl<'a> Spec<'a> {

@@ -36,6 +36,23 @@ impl Selector {
         self.requirements.iter().all(|it| it.allows(label(&it.key)))
     }
 
+    /// The first term that those labels fail, and what they have instead, in words.
+    pub(crate) fn unmet<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+        let Requirement { key, values, is_negated } =
+            self.requirements.iter().find(|it| !it.allows(label(&it.key)))?;
+        let term = match (values.as_deref(), is_negated) {
+            (None, false) => key.clone(),
+            (None, true) => format!("!{key}"),
+            (Some([value]), false) => format!("{key}={value}"),
+            (Some(values), false) => format!("{key} in ({})", values.join(",")),
+            (Some(values), true) => format!("{key} notin ({})", values.join(",")),
+        };
+        Some(match label(key) {
+            Some(value) => format!("{term}, and that label is {}", Quoted(value)),
+            None => format!("{term}, and that label is absent"),
+        })
+    }
+
     /// `None` if that depends on labels that are not known. The name is one that always is.
     pub(crate) fn matches_namespace(&self, name: &str, known: Option<&Namespace>) -> Option<bool> {
         let mut verdict = Some(true);

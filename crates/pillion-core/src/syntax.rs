@@ -67,6 +67,18 @@ pub const LABEL_VALUE: Syntax = Syntax {
     rule: "use up to 63 letters, digits and inner - _ .",
 };
 
+/// A key of a ConfigMap's data.
+pub(crate) const DATA_KEY: Syntax = Syntax {
+    what: "key",
+    allows: |text| {
+        (1..=253).contains(&text.len())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && text != "."
+            && !text.starts_with("..")
+    },
+    rule: "use up to 253 letters, digits and - _ . that do not start with two dots",
+};
+
 fn is_lower_case_word(text: &str) -> bool {
     is_word(text, &['-']) && !text.contains(|c: char| c.is_ascii_uppercase())
 }

@@ -2,16 +2,23 @@
 //!
 //! ```text
 //! folder, ConfigMaps,    ─► sources ─┬─► admission ◄─ http ◄─ the API server
-//! SidecarSets, Namespaces            └─► rollouts ─► running pods
+//! SidecarSets, Namespaces,           ├─► rollouts ─► running pods
+//! other objects' names               └─► oversight ─► Events, metrics, provided objects
 //! ```
 
 mod admission;
+mod cache;
 mod certificates;
 mod cluster;
+mod core_api;
 mod election;
+mod events;
+mod gauge_family;
 mod http;
+mod leader;
 mod metrics;
 mod options;
+mod oversight;
 mod remote;
 mod rollouts;
 mod serve;
@@ -20,13 +27,16 @@ mod shutdown;
 mod sources;
 mod tls;
 mod watch;
+mod workloads;
 
 pub use certificates::files::CertificateError;
 pub use cluster::ClusterError;
-pub use options::{CertificateFiles, ClusterOptions, ManagedCertificate, Options, Switch};
-pub use remote::{Remote, RemoteError, Rollout};
+pub use options::{
+    CertificateFiles, ClusterOptions, ManagedCertificate, Options, ProvideOptions, Switch,
+};
+pub use remote::{DryRun, Installation, Remote, RemoteError, Rollout};
 pub use serve::{Error, serve};
-pub use sources::folder::{manifest_files, read_definitions};
+pub use sources::folder::{Files, manifest_files, read_definitions};
 
 /// An error with its causes, on one line.
 fn causes(error: &(dyn std::error::Error + 'static)) -> String {

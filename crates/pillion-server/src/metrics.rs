@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use hyper::{Method, StatusCode};
 use pillion_core::catalog::Catalog;
-use pillion_core::inject::{Code, Outcome};
+use pillion_core::inject::{Cause, Code, Outcome};
 use pillion_core::name::Name;
 use prometheus::core::Collector;
 use prometheus::{
@@ -30,6 +30,11 @@ pub(crate) struct Metrics {
     pub(crate) rollout_steps: IntCounterVec,
     pub(crate) set_pods: IntGaugeVec,
     pub(crate) set_conditions: IntGaugeVec,
+    findings: IntCounterVec,
+    warned_pods: IntCounter,
+    pub(crate) pods: IntGaugeVec,
+    pub(crate) provided_objects: IntGaugeVec,
+    pub(crate) provided_writes: IntCounterVec,
 }
 
 impl Metrics {
@@ -57,6 +62,12 @@ impl Metrics {
         let steps = opts!("pillion_rollout_steps_total", "Writes to running pods, and evictions.");
         let set_pods = opts!("pillion_sidecarset_pods", "The counters of a set's status.");
         let conditions = opts!("pillion_sidecarset_condition", "Whether a set's condition holds.");
+        let findings =
+            opts!("pillion_preflight_findings_total", "Obstacles to new pods' sidecars.");
+        let warned_pods = opts!("pillion_warned_pods_total", "Pods admitted with a warning.");
+        let pods = opts!("pillion_pods", "Unfinished pods, by how they stand with a sidecar.");
+        let provided = opts!("pillion_provided_objects", "Objects that definitions provide.");
+        let writes = opts!("pillion_provided_writes_total", "Writes of provided objects.");
         let injection_labels = ["status", "reason", "requested"];
         Ok(Self {
             injections: add(&registry, IntCounterVec::new(injections, &injection_labels)?)?,
@@ -78,6 +89,14 @@ impl Metrics {
                 &registry,
                 IntGaugeVec::new(conditions, &["sidecarset", "condition", "reason"])?,
             )?,
+            findings: add(&registry, IntCounterVec::new(findings, &["sidecar", "finding"])?)?,
+            warned_pods: add(&registry, IntCounter::with_opts(warned_pods)?)?,
+            pods: add(&registry, IntGaugeVec::new(pods, &["sidecar", "state"])?)?,
+            provided_objects: add(&registry, IntGaugeVec::new(provided, &["kind", "state"])?)?,
+            provided_writes: add(
+                &registry,
+                IntCounterVec::new(writes, &["kind", "step", "result"])?,
+            )?,
             registry,
         })
     }
@@ -96,11 +115,29 @@ impl Metrics {
                 Code::UnknownSidecar => ("skipped", "missing_config"),
                 Code::Clash => ("error", "patching_error"),
                 Code::UnreadablePod => ("error", "unmarshal_error"),
-                Code::BrokenDefinition | Code::TooManySidecars => ("error", reason.code.as_str()),
+                Code::BrokenDefinition | Code::TooManySidecars | Code::MissingDependencyDenied => {
+                    ("error", reason.code.as_str())
+                }
                 code => ("skipped", code.as_str()),
             };
             let requested = reason.sidecar.as_ref().map_or("", Name::as_str);
             self.injections.with_label_values(&[status, label, requested]).inc();
+        }
+    }
+
+    /// A second review of a pod finds its warnings on it already, has no patch, and does not count.
+    pub(crate) fn count_findings(&self, outcome: &Outcome) {
+        if outcome.patch.is_none() && outcome.refusal.is_none() {
+            return;
+        }
+        self.warned_pods.inc_by((outcome.patch.is_some() && !outcome.warnings.is_empty()).into());
+        for finding in &outcome.findings {
+            let label = match &finding.cause {
+                Cause::Missing(dependency) => &format!("missing_{}", dependency.kind.label()),
+                Cause::MissingVolume => "missing_volume",
+                _ => "pod_security",
+            };
+            self.findings.with_label_values(&[finding.sidecar.as_str(), label]).inc();
         }
     }
 

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use pillion_core::dependency::Kind;
 use pillion_core::inject::Settings;
 
 /// Everything that [`serve`](crate::serve) needs to know.
@@ -46,8 +47,42 @@ pub struct Options {
     pub kruise: bool,
     /// The value of `pillion.dev/class` on the sets to serve. `None` is those without the label.
     pub sidecar_set_class: Option<String>,
+    /// Whether the names of ConfigMaps, service accounts and claims are read, in every namespace.
+    pub dependencies: Switch,
+    /// Whether those of Secrets are.
+    pub secrets: Switch,
+    /// Whether the leader watches all pods, where it is permitted, for Events, metrics and `provides`.
+    pub oversees_pods: bool,
+    /// What is done about definitions' `provides`.
+    pub provides: ProvideOptions,
     /// The choices of injection.
     pub settings: Settings,
+}
+
+impl Options {
+    pub(crate) fn provided_kinds(&self) -> impl Iterator<Item = Kind> {
+        let ProvideOptions { config_maps, secrets, .. } = self.provides;
+        let kinds = [(config_maps, Kind::ConfigMap), (secrets, Kind::Secret)];
+        kinds.into_iter().filter(|(is_on, _)| *is_on && self.oversees_pods).map(|(_, kind)| kind)
+    }
+}
+
+/// Which provided objects are created, and how long they stay.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct ProvideOptions {
+    /// Whether ConfigMaps are.
+    pub config_maps: bool,
+    /// Whether Secrets are.
+    pub secrets: bool,
+    /// How long one that no pod uses is kept.
+    pub grace: Duration,
+}
+
+impl Default for ProvideOptions {
+    fn default() -> Self {
+        Self { config_maps: true, secrets: false, grace: Duration::from_hours(7 * 24) }
+    }
 }
 
 impl Default for Options {
@@ -72,6 +107,10 @@ impl Default for Options {
             sidecar_sets: Switch::Auto,
             kruise: false,
             sidecar_set_class: None,
+            dependencies: Switch::Auto,
+            secrets: Switch::Off,
+            oversees_pods: true,
+            provides: ProvideOptions::default(),
             settings: Settings::default(),
         }
     }

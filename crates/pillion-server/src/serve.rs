@@ -14,10 +14,11 @@ use crate::admission::Admission;
 use crate::certificates::{files, managed};
 use crate::election::Leadership;
 use crate::http::{Listener, Port, Routes};
+use crate::leader::{self, Duties};
 use crate::metrics::Metrics;
 use crate::shutdown::{Signals, Termination};
 use crate::sources::Sources;
-use crate::{CertificateError, ClusterError, Options, causes, cluster, rollouts};
+use crate::{CertificateError, ClusterError, Options, causes, cluster};
 
 /// With the usual delay before it, within the 30 s that Kubernetes gives a pod by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -88,7 +89,7 @@ pub fn serve(options: Options) -> Result<(), Error> {
     result
 }
 
-fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(), Error> {
+fn run(mut options: Options, foreground: &Runtime, background: &Runtime) -> Result<(), Error> {
     // Unless a step names the foreground, what it starts runs in the background.
     let _in_background = background.enter();
     let signals = Signals::new().map_err(Error::HandleSignals)?;
@@ -103,6 +104,8 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
         .transpose()?;
     let client = background.block_on(cluster::client(&options.cluster))?;
     let sources = Sources::start(&options, client.as_ref(), &metrics, &stopped)?;
+    options.settings.sources = sources.describe();
+    let duties = Duties::new(&options);
     let bind = |runtime: &Runtime, flag, port| {
         let listener = runtime.block_on(Listener::bind(options.bind_address, port));
         listener.map_err(|source| Error::Listen { flag, port, source })
@@ -142,7 +145,7 @@ fn run(options: Options, foreground: &Runtime, background: &Runtime) -> Result<(
 
     let admission = Arc::new(Admission { sources, settings: options.settings, metrics });
     if let Some(client) = client {
-        rollouts::start(client, Arc::clone(&admission), leadership, &termination.begun);
+        leader::start(client, Arc::clone(&admission), (duties, leadership), &termination.begun);
     }
     let routes = Arc::new(Routes {
         admission,

@@ -16,7 +16,7 @@ use crate::terminal;
 pub(crate) fn catalog(paths: &[PathBuf]) -> anyhow::Result<Catalog> {
     let read = |path: &PathBuf| {
         if path == Path::new("-") {
-            Ok(formats::load(&mut StandardInput, &["-".to_owned()]))
+            Ok(formats::load(&mut StandardInput::default(), &["-".to_owned()]))
         } else {
             read_definitions(path).with_context(|| unreadable(path))
         }
@@ -27,7 +27,9 @@ pub(crate) fn catalog(paths: &[PathBuf]) -> anyhow::Result<Catalog> {
     Ok(catalog)
 }
 
-struct StandardInput;
+/// It can be read only once, so what it held is kept.
+#[derive(Default)]
+pub(crate) struct StandardInput(Option<Result<Vec<u8>, String>>);
 
 impl Shelf for StandardInput {
     fn origin(&self, _: &str) -> Origin {
@@ -36,7 +38,10 @@ impl Shelf for StandardInput {
 
     fn read(&mut self, path: &str) -> Result<Vec<u8>, String> {
         match path {
-            "-" => read_bounded(io::stdin()).map_err(|error| error.to_string()),
+            "-" => self
+                .0
+                .get_or_insert_with(|| read_bounded(io::stdin()).map_err(|error| error.to_string()))
+                .clone(),
             _ => Err("standard input has no other files beside it".to_owned()),
         }
     }

@@ -1,11 +1,16 @@
 //! The `pillion` command.
 
+mod check;
+mod cluster_flags;
 mod convert;
 mod definitions;
+mod explain;
 mod inject;
 mod injection_flags;
+mod report;
 mod rollout;
 mod serve;
+mod status;
 mod terminal;
 
 use std::process::ExitCode;
@@ -25,6 +30,9 @@ struct Cli {
 enum Command {
     Serve(Box<serve::Flags>),
     Inject(Box<inject::Flags>),
+    Check(Box<check::Flags>),
+    Explain(explain::Flags),
+    Status(status::Flags),
     Rollout(rollout::Flags),
     Convert(convert::Flags),
     /// Print the CustomResourceDefinitions
@@ -43,6 +51,9 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Serve(flags) => serve::run(*flags),
         Command::Inject(flags) => inject::run(&flags),
+        Command::Check(flags) => check::run(&flags),
+        Command::Explain(flags) => explain::run(&flags),
+        Command::Status(flags) => status::run(&flags),
         Command::Rollout(flags) => rollout::run(flags),
         Command::Convert(flags) => convert::run(&flags),
         Command::Crds => convert::crds(),

@@ -97,7 +97,7 @@ impl ControlPlane {
             server.arg(format!("--advertise-address={}", sandbox::ADDRESS));
             // It then dials a webhook's pod and not its Service, as managed control planes do.
             server.arg("--enable-aggregator-routing");
-            server.args(["--allow-privileged", "--kubelet-preferred-address-types=InternalIP"]);
+            server.arg("--kubelet-preferred-address-types=InternalIP");
         } else {
             server.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"]);
             // Endpoints may not hold a loopback address.
@@ -108,6 +108,7 @@ impl ControlPlane {
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            "--allow-privileged",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=tls.crt",
@@ -262,6 +263,8 @@ impl ControlPlane {
             None => Command::new(program),
         };
         command.env_clear().env("HOME", self.home.path()).current_dir(self.home.path());
+        // Go's programs spend much of their start on collecting garbage.
+        command.env("GOGC", "400");
         command
     }
 }

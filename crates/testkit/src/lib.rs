@@ -38,11 +38,13 @@ const PATIENCE: Duration = Duration::from_mins(2);
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let began = Instant::now();
     loop {
+        let probed = Instant::now();
         if let Some(value) = probe()? {
             return Ok(value);
         }
         ensure!(began.elapsed() < PATIENCE, "timed out waiting for {what}");
-        sleep(Duration::from_millis(25));
+        // A probe that runs kubectl would otherwise take a core from what it waits for.
+        sleep((probed.elapsed() * 2).clamp(Duration::from_millis(25), Duration::from_millis(300)));
     }
 }
 

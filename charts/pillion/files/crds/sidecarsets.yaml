@@ -715,6 +715,63 @@ spec:
                     type: boolean
                     description: Whether the containers get `IS_INJECTED=true`. The default is true.
                 description: How the parts join a pod. The defaults are OpenKruise's.
+              onMissingDependency:
+                type: string
+                enum:
+                - Warn
+                - Deny
+                - Skip
+                description: "If a new pod's namespace lacks an object that the sidecar needs: `Warn` and inject, `Deny` the pod, or `Skip` the sidecar. The default is the server's."
+              provides:
+                type: object
+                properties:
+                  configMaps:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: Its name in the pod's namespace.
+                          type: string
+                        data:
+                          description: Its text entries.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        binaryData:
+                          description: Its other entries, in base64.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        copyFrom:
+                          description: The name of a ConfigMap in Pillion's namespace that is labelled as exportable.
+                          type: string
+                      required:
+                      - name
+                    description: ConfigMaps, each with its data or with `copyFrom`.
+                  secrets:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: Its name in the pod's namespace.
+                          type: string
+                        copyFrom:
+                          description: The name of a Secret in Pillion's namespace that is labelled as exportable.
+                          type: string
+                        namespaces:
+                          description: The only namespaces that get it. Whoever can create a pod there can read it.
+                          type: array
+                          items:
+                            type: string
+                          minItems: 1
+                      required:
+                      - name
+                      - copyFrom
+                      - namespaces
+                    description: Secrets, if the installation copies them.
+                description: Objects that Pillion creates, and keeps current, in each namespace where a pod has the sidecar. An edit reaches all of them at once.
             description: What pods get, which pods get it, and how it is upgraded.
             x-kubernetes-validations:
             - rule: "!((has(self.initContainers) && self.initContainers.exists(a, !(has(oldSelf.initContainers) && oldSelf.initContainers.exists(b, a.name == b.name) || has(oldSelf.containers) && oldSelf.containers.exists(b, a.name == b.name))) || has(self.containers) && self.containers.exists(a, !(has(oldSelf.initContainers) && oldSelf.initContainers.exists(b, a.name == b.name) || has(oldSelf.containers) && oldSelf.containers.exists(b, a.name == b.name)))) && (has(oldSelf.initContainers) && oldSelf.initContainers.exists(a, !(has(self.initContainers) && self.initContainers.exists(b, a.name == b.name) || has(self.containers) && self.containers.exists(b, a.name == b.name))) || has(oldSelf.containers) && oldSelf.containers.exists(a, !(has(self.initContainers) && self.initContainers.exists(b, a.name == b.name) || has(self.containers) && self.containers.exists(b, a.name == b.name)))))"

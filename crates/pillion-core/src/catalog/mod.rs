@@ -8,7 +8,8 @@ use std::sync::Arc;
 use index::SelectorIndex;
 use indexmap::IndexSet;
 
-use crate::diagnostic::{Diagnostic, Origin, Severity};
+use crate::dependency::Provision;
+use crate::diagnostic::{Diagnostic, Origin, Position};
 use crate::name::Name;
 use crate::pod::Pod;
 use crate::set::Targeting;
@@ -47,9 +48,17 @@ pub(crate) enum Definition {
 }
 
 impl Definition {
-    fn precedence(&self) -> u8 {
+    pub(crate) fn good(&self) -> Option<&Good> {
+        if let Self::Good(good) = self { Some(good) } else { None }
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
         let (Self::Good(Good { origin, .. }) | Self::Broken(Broken { origin, .. })) = self;
-        match origin {
+        origin
+    }
+
+    fn precedence(&self) -> u8 {
+        match self.origin() {
             Origin::File(_) => 0,
             Origin::ConfigMapKey { .. } => 1,
             Origin::SidecarSet(_) => 2,
@@ -67,6 +76,21 @@ pub(crate) struct Good {
     pub(crate) doubt: Option<Diagnostic>,
     /// The error in the definition that would serve instead, were it sound.
     pub(crate) outdated_by: Option<Diagnostic>,
+    /// The volumes that it mounts and leaves to the pod without saying so, and where.
+    pub(crate) loose_mounts: Vec<(String, Position)>,
+}
+
+impl Good {
+    /// The revision that running pods should have.
+    pub(crate) fn target_revision(&self) -> &str {
+        self.targeting.as_ref().map_or(self.sidecar.revision(), |it| &it.target)
+    }
+
+    /// The version that a pod at `revision` has, if that still serves, and otherwise the usual one.
+    pub(crate) fn at_revision(&self, revision: &str) -> &Sidecar {
+        let pin = self.targeting.as_ref().and_then(|it| it.pin.as_deref());
+        pin.filter(|it| it.revision() == revision).unwrap_or(&self.sidecar)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -110,6 +134,7 @@ impl Catalog {
         next.selecting = SelectorIndex::new(next.by_name.values());
         let mut diagnostics: IndexSet<_> = definitions.diagnostics.iter().cloned().collect();
         diagnostics.extend(next.good.iter().filter_map(|good| next.remark_on(good)));
+        diagnostics.extend(next.rival_provisions());
         next.diagnostics = diagnostics.into_iter().collect();
         next
     }
@@ -171,8 +196,26 @@ impl Catalog {
             }
             _ => return None,
         };
-        let (severity, origin) = (Severity::Warning, origin.clone());
-        Some(Diagnostic { severity, origin, position: None, message })
+        Some(Diagnostic::remark(origin, message))
+    }
+
+    /// Sidecars that provide one object differently cannot share a namespace.
+    fn rival_provisions(&self) -> Vec<Diagnostic> {
+        let (mut first, mut rivals) = (BTreeMap::new(), Vec::new());
+        for Good { origin, sidecar, .. } in self.serving() {
+            for Provision { dependency, supply, .. } in &sidecar.terms.provisions {
+                let name = sidecar.name();
+                let (winner, used) = *first.entry(dependency).or_insert((name, supply));
+                if used != supply {
+                    let message = format!(
+                        "sidecars {winner} and {name} provide {dependency} with different content; \
+                         in a namespace that has both, that of {winner} is used"
+                    );
+                    rivals.push(Diagnostic::remark(origin, message));
+                }
+            }
+        }
+        rivals
     }
 
     /// The sidecars that a request gets, by name.
@@ -181,10 +224,16 @@ impl Catalog {
     }
 
     pub(crate) fn serving(&self) -> impl Iterator<Item = &Good> {
-        self.by_name.values().filter_map(|definition| match definition {
-            Definition::Good(good) => Some(good),
-            Definition::Broken(_) => None,
-        })
+        self.by_name.values().filter_map(Definition::good)
+    }
+
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = (&Name, &Definition)> {
+        self.by_name.iter()
+    }
+
+    /// Whether any sidecar provides objects.
+    pub fn has_provisions(&self) -> bool {
+        self.serving().any(|good| !good.sidecar.terms.provisions.is_empty())
     }
 
     /// How many definitions have errors, whether or not an earlier version still serves.

@@ -98,6 +98,12 @@ impl Node {
         self.get(key)?.as_str().filter(|text| !text.is_empty())
     }
 
+    /// Where an object has a key among its `labels` or `annotations`.
+    pub(crate) fn metadata_key(&self, map: &str, key: &str) -> Option<Position> {
+        let mut fields = self.get("metadata")?.get(map)?.fields();
+        fields.find(|(known, _)| *known == key).map(|(_, field)| field.key_position)
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         matches!(self.kind, Kind::Null)
     }

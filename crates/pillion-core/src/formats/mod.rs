@@ -1,5 +1,6 @@
 //! Turns texts into definitions. Each document goes to the format that it is written in.
 
+pub(crate) mod findings;
 mod tumblr;
 pub(crate) mod validate;
 
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1 as core;
 
-use crate::catalog::{Broken, Definition, Definitions, Good};
+use crate::catalog::{Broken, Definition, Definitions};
 use crate::diagnostic::{Diagnostic, Origin, Report};
 use crate::document::{self, Damaged, Node};
 use crate::name::Name;
@@ -30,11 +31,21 @@ pub trait Shelf {
 
 /// Reads the definitions in the texts at `paths`. A fault in one leaves the others usable.
 pub fn load(shelf: &mut dyn Shelf, paths: &[String]) -> Definitions {
-    let mut loader =
-        Loader { shelf, parents: tumblr::Parents::default(), loaded: Definitions::default() };
+    let mut loader = Loader::new(shelf, None);
     for path in paths {
         loader.text(path);
     }
+    loader.loaded
+}
+
+/// Reads those documents of a text that `is_definition` picks.
+pub(crate) fn load_among_others(
+    shelf: &mut dyn Shelf,
+    path: &str,
+    is_definition: &mut dyn FnMut(&Node) -> bool,
+) -> Definitions {
+    let mut loader = Loader::new(shelf, Some(is_definition));
+    loader.text(path);
     loader.loaded
 }
 
@@ -67,9 +78,18 @@ struct Loader<'a> {
     shelf: &'a mut dyn Shelf,
     parents: tumblr::Parents,
     loaded: Definitions,
+    /// With `None`, every document is meant as a definition.
+    is_definition: Option<&'a mut dyn FnMut(&Node) -> bool>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(
+        shelf: &'a mut dyn Shelf,
+        is_definition: Option<&'a mut dyn FnMut(&Node) -> bool>,
+    ) -> Self {
+        Self { shelf, parents: <_>::default(), loaded: <_>::default(), is_definition }
+    }
+
     fn text(&mut self, path: &str) {
         let mut report = Report::new(self.shelf.origin(path));
         let unusable =
@@ -79,7 +99,9 @@ impl Loader<'_> {
             Err(cause) => unusable(&mut report, format!("cannot be read: {cause}")),
         };
         // An editor may leave a file empty for a moment, so that is an error and not a deletion.
-        if documents.is_empty() {
+        if documents.is_empty() && self.is_definition.is_some() {
+            report.warn(None, "the file is empty");
+        } else if documents.is_empty() {
             documents = unusable(&mut report, "holds no definition".to_owned());
         }
         self.loaded.diagnostics.append(&mut report.diagnostics);
@@ -101,22 +123,20 @@ impl Loader<'_> {
         let mut report = Report::new(self.shelf.origin(path));
         // A tumblr definition is the one format with no kind; it has its name at the top instead.
         let kind = root.text("kind").filter(|_| root.get("name").is_none());
+        if let Some("List" | "ConfigMapList" | "SidecarSetList") = kind {
+            return root.list("items").iter().for_each(|item| self.document(item, path));
+        }
+        if self.is_definition.as_mut().is_some_and(|is_definition| !is_definition(root)) {
+            return;
+        }
         match (kind, report.origin.clone()) {
-            (None, origin) => {
+            (None, _) => {
                 match tumblr::compile(root, path, self.shelf, &mut self.parents, &mut report) {
-                    Ok(sidecar) => {
-                        let (sidecar, doubt) = (Arc::new(sidecar), report.doubt.take());
-                        let good =
-                            Good { origin, sidecar, targeting: None, doubt, outdated_by: None };
-                        self.loaded.entries.push(Definition::Good(good));
-                    }
+                    Ok(good) => self.loaded.entries.push(Definition::Good(good)),
                     Err((name, error)) => self.broken(path, name, error),
                 }
             }
             (Some("SidecarSet"), _) => self.loaded.entries.push(set::definition(root, &mut report)),
-            (Some("List" | "ConfigMapList" | "SidecarSetList"), _) => {
-                root.list("items").iter().for_each(|item| self.document(item, path));
-            }
             (Some("ConfigMap"), Origin::File(file)) => {
                 self.loaded.extend(&ConfigMap::from_manifest(root, file).load());
             }
@@ -142,6 +162,12 @@ impl Loader<'_> {
     }
 }
 
+/// `namespace/name`, or the name alone.
+pub(crate) fn config_map_name(manifest: &Node) -> String {
+    let metadata = |key| manifest.get("metadata").and_then(|metadata| metadata.text(key));
+    ["namespace", "name"].into_iter().filter_map(metadata).collect::<Vec<_>>().join("/")
+}
+
 struct ConfigMap {
     file: Option<Arc<str>>,
     name: Arc<str>,
@@ -150,8 +176,6 @@ struct ConfigMap {
 
 impl ConfigMap {
     fn from_manifest(root: &Node, file: Arc<str>) -> Self {
-        let metadata = |key| root.get("metadata").and_then(|metadata| metadata.text(key));
-        let name: Vec<_> = ["namespace", "name"].into_iter().filter_map(metadata).collect();
         let mut entries = BTreeMap::new();
         for (section, expected) in [("data", "a string"), ("binaryData", "base64")] {
             for (key, field) in root.get(section).into_iter().flat_map(Node::fields) {
@@ -164,7 +188,7 @@ impl ConfigMap {
                 entries.insert(key.to_owned(), bytes.ok_or_else(cause));
             }
         }
-        Self { file: Some(file), name: name.join("/").into(), entries }
+        Self { file: Some(file), name: config_map_name(root).into(), entries }
     }
 
     fn load(mut self) -> Definitions {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use super::Keys;
+use crate::dependency::Inventory;
 
 /// Whether an object exists. Unknown never counts as absent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -15,6 +16,13 @@ pub enum Fact<T> {
     /// Pillion cannot tell: there is no cluster, or no permission to look.
     #[default]
     Unknown,
+}
+
+impl<T> Fact<T> {
+    /// The object, if it is known to exist.
+    pub fn present(self) -> Option<T> {
+        if let Self::Present(object) = self { Some(object) } else { None }
+    }
 }
 
 impl<T: Deref> Fact<T> {
@@ -34,12 +42,20 @@ impl<T: Deref> Fact<T> {
 pub struct Facts<'a> {
     /// The pod's namespace.
     pub namespace: Fact<&'a Namespace>,
+    /// The objects in it. With `None`, all are unknown.
+    pub objects: Option<&'a dyn Inventory>,
 }
 
 impl<'a> Facts<'a> {
     /// Facts in which everything but the namespace is unknown.
     pub fn new(namespace: Fact<&'a Namespace>) -> Self {
-        Self { namespace }
+        Self { namespace, objects: None }
+    }
+
+    /// Adds what is known of the namespace's objects.
+    #[must_use]
+    pub fn with_objects(self, objects: &'a dyn Inventory) -> Self {
+        Self { objects: Some(objects), ..self }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds what one requested name stands for.
 
 use super::record::Record;
-use super::{Code, Facts, Reason, Target, selection};
+use super::{Code, Facts, Reason, Settings, Target, selection};
 use crate::catalog::{Catalog, Definition, Good};
 use crate::name::Name;
 use crate::sidecar::Sidecar;
@@ -14,10 +14,10 @@ pub(super) fn find<'a>(
     (written, name): &(&str, Option<Name>),
     record: &Record,
     is_absent: impl Fn(&Sidecar) -> bool,
-    (target, catalog, facts): (&Target<'_>, &'a Catalog, Facts<'_>),
+    (target, catalog, facts, settings): (&Target<'_>, &'a Catalog, Facts<'_>, &Settings),
     warnings: &mut Vec<String>,
 ) -> Result<&'a Sidecar, Reason> {
-    let Some(name) = name else { return Err(unknown(written, catalog)) };
+    let Some(name) = name else { return Err(unknown(written, catalog, settings)) };
     let definition = catalog.get(name);
     // With no containers to vouch for it, the record may have been copied from another pod.
     let recorded = record.revision_of(name).filter(|revision| match definition {
@@ -53,11 +53,11 @@ pub(super) fn find<'a>(
             let sentence = format!("sidecar {name} has a broken definition: {}", broken.error);
             Err(Reason::new(Some(name), Code::BrokenDefinition, sentence))
         }
-        (None, None) => Err(unknown(written, catalog)),
+        (None, None) => Err(unknown(written, catalog, settings)),
     }
 }
 
-fn unknown(written: &str, catalog: &Catalog) -> Reason {
+fn unknown(written: &str, catalog: &Catalog, settings: &Settings) -> Reason {
     let list = |names: &mut dyn Iterator<Item = &Name>| {
         names.take(MAX_SUGGESTIONS).map(Name::as_str).collect::<Vec<_>>().join(", ")
     };
@@ -74,6 +74,8 @@ fn unknown(written: &str, catalog: &Catalog) -> Reason {
         Ok(_) => String::new(),
         Err(cause) => format!(" ({cause})"),
     };
-    let sentence = format!("unknown sidecar {}{fault}; {hint}", Quoted(written));
+    let sources = settings.sources.as_ref().filter(|_| near.is_empty());
+    let sources = sources.map(|it| format!("; Pillion reads {it}")).unwrap_or_default();
+    let sentence = format!("unknown sidecar {}{fault}; {hint}{sources}", Quoted(written));
     Reason::new(None, Code::UnknownSidecar, sentence)
 }

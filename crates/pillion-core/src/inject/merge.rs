@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::draft::{Draft, MetadataMap, Slot};
 use super::placing::Placing;
 use super::record::Record;
-use super::{Code, Keys, Reason, Target, adopt};
+use super::{Cause, Code, Finding, Keys, Reason, Target, adopt};
 use crate::hot::{self, Roles};
 use crate::pod::{Mount, Named, TOKEN_PATH, is_token_mount, same_path};
 use crate::sidecar::{self, Sidecar};
@@ -17,6 +17,7 @@ pub(super) struct Merge<'m, 'a> {
     pub(super) draft: &'m mut Draft<'a>,
     pub(super) record: &'m mut Record,
     pub(super) warnings: &'m mut Vec<String>,
+    pub(super) findings: &'m mut Vec<Finding>,
     pub(super) keys: &'m Keys,
     pub(super) target: &'m Target<'a>,
     pub(super) placing: Placing<'a>,
@@ -267,11 +268,14 @@ impl<'a> Merge<'_, 'a> {
         let own_mounts = sidecar.containers.iter().flat_map(|container| &container.volume_mounts);
         for mount in own_mounts.chain(&sidecar.volume_mounts) {
             if !self.has_volume(&mount.name) {
-                self.warnings.push(format!(
-                    "sidecar {} mounts volume {}, which neither it nor the pod defines",
-                    sidecar.name(),
-                    Quoted(&mount.name)
-                ));
+                let (name, volume) = (sidecar.name(), Quoted(&mount.name));
+                let sentence = format!(
+                    "sidecar {name} mounts volume {volume}, which neither it nor the pod defines"
+                );
+                if !self.warnings.contains(&sentence) {
+                    self.warnings.push(sentence.clone());
+                    self.findings.push(Finding::new(name, Cause::MissingVolume, sentence));
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ mod lookup;
 mod merge;
 mod outcome;
 mod placing;
+mod preflight;
 mod record;
 mod request;
 mod selection;
@@ -19,12 +20,15 @@ use draft::{Draft, MetadataMap};
 pub use facts::{Fact, Facts, Namespace};
 use indexmap::IndexSet;
 use merge::Merge;
-pub use outcome::{Code, Outcome, Reason};
+pub use outcome::{Cause, Code, Finding, Outcome, Reason};
+use preflight::Preflight;
+pub(crate) use preflight::{left_out, reaches_pod};
 pub(crate) use record::{Entry as RecordEntry, Record};
-pub(crate) use request::OPT_OUT;
+pub(crate) use request::{MIRROR_ANNOTATION, OPT_OUT};
+pub(crate) use selection::covers;
 pub use settings::{DEFAULT_EXCLUDED_NAMESPACES, DEFAULT_PREFIXES, Keys, Settings};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Definition};
 use crate::name::Name;
 use crate::pod::{List, Pod, Source};
 use crate::sidecar::{Host, Sidecar};
@@ -67,6 +71,7 @@ impl<'a> Target<'a> {
 ///   annotations that a SidecarSet asks to replace.
 /// - Injecting the patched pod again changes nothing.
 /// - If any requested sidecar is broken or cannot be merged, the pod is refused and has no patch.
+///   So it is if one lacks an object and asks for that.
 pub fn inject<'a>(
     target: &Target<'a>,
     catalog: &'a Catalog,
@@ -81,8 +86,7 @@ pub fn inject<'a>(
         Err(outcome) => return outcome,
     };
     let mut warnings = request.warnings;
-    let is_marked =
-        pod.annotation(request.status_key).is_some_and(|it| it.eq_ignore_ascii_case(INJECTED));
+    let is_marked = pod.annotation(request.status_key).is_some_and(is_mark);
     let requested = || request.names.iter().filter_map(|(_, name)| name.as_ref());
     let mut record = match pod.annotation(&keys.record).map(|text| Record::read(text, pod)) {
         Some(Some(record)) => record,
@@ -104,9 +108,14 @@ pub fn inject<'a>(
         .map(|name| (name.as_str(), Some(name.clone())))
         .collect();
     let is_absent = |sidecar: &_| adopt::lacks_a_part(target, sidecar, keys);
-    let found: Vec<_> = (unasked.iter().chain(&request.names))
-        .map(|it| lookup::find(it, &record, is_absent, (target, catalog, facts), &mut warnings))
+    let mut found: Vec<_> = (unasked.iter().chain(&request.names))
+        .map(|it| {
+            lookup::find(it, &record, is_absent, (target, catalog, facts, settings), &mut warnings)
+        })
         .collect();
+    let mut findings = Vec::new();
+    Preflight { target, facts, settings, warnings: &mut warnings, findings: &mut findings }
+        .run(&mut found);
     let found = fit(found, target, &record, &mut warnings);
     let sidecars: Vec<&Sidecar> = found.iter().flatten().map(|it| &**it).collect();
     let mut draft = Draft::new(pod);
@@ -114,6 +123,7 @@ pub fn inject<'a>(
         draft: &mut draft,
         record: &mut record,
         warnings: &mut warnings,
+        findings: &mut findings,
         keys,
         target,
         placing: <_>::default(),
@@ -127,20 +137,9 @@ pub fn inject<'a>(
     for reason in by_selector.iter().filter(|reason| reason.code.applies()) {
         reason.sidecar.iter().for_each(|name: &Name| record.mark_selected(name));
     }
-    let is_withheld =
-        |it: &&Reason| matches!(it.code, Code::InjectionPaused | Code::UnselectedNamespace);
-    warnings.extend(by_request.iter().filter(is_withheld).map(|it| it.sentence.clone()));
-    // A pod's author may not know that anything was requested.
-    if let Some(key) = request.namespace_key {
-        for reason in by_request.iter_mut().filter(|reason| reason.code.is_trouble()) {
-            reason.sentence = format!(
-                "{} (the namespace requests it; {key}: {OPT_OUT} on the pod declines)",
-                reason.sentence
-            );
-        }
-    }
+    remark_on_requests(by_request, request.namespace_key, &mut warnings);
 
-    let mut outcome = judge(reasons, warnings, settings);
+    let mut outcome = Outcome { findings, ..judge(reasons, warnings, settings) };
     if outcome.refusal.is_some() {
         return outcome;
     }
@@ -156,6 +155,52 @@ pub fn inject<'a>(
     }
     outcome.patch = draft.finish();
     outcome
+}
+
+/// Whether a status annotation's value says that the pod has its sidecars.
+pub(crate) fn is_mark(status: &str) -> bool {
+    status.eq_ignore_ascii_case(INJECTED)
+}
+
+/// The names of the sidecars that a pod with this metadata should have, defined or not.
+pub(crate) fn wanted(
+    target: &Target<'_>,
+    catalog: &Catalog,
+    facts: Facts<'_>,
+    settings: &Settings,
+) -> IndexSet<String> {
+    let selected = selection::select(target, catalog, facts);
+    let Ok(request) = request::read(target, facts, settings, !selected.is_empty()) else {
+        return IndexSet::new();
+    };
+    let is_withheld = |name: &Name| matches!(catalog.get(name), Some(Definition::Good(good)) if selection::revision(good, target, facts).is_err());
+    let selected = selected.iter().map(|good| ("", Some(good.sidecar.name().clone())));
+    (selected.chain(request.names))
+        .filter(|(_, name)| !name.as_ref().is_some_and(is_withheld))
+        .map(|(written, name)| name.as_ref().map_or(written, Name::as_str).to_owned())
+        .collect()
+}
+
+/// `namespace_key` is the annotation that asks, if it is the namespace's.
+fn remark_on_requests(
+    reasons: &mut [Reason],
+    namespace_key: Option<&str>,
+    warnings: &mut Vec<String>,
+) {
+    for Reason { code, sentence, .. } in reasons {
+        match (*code, namespace_key) {
+            (Code::InjectionPaused | Code::UnselectedNamespace, _) => {
+                warnings.push(sentence.clone());
+            }
+            // A pod's author may not know that anything was requested.
+            (code, Some(key)) if code.is_trouble() => {
+                *sentence = format!(
+                    "{sentence} (the namespace requests it; {key}: {OPT_OUT} on the pod declines)"
+                );
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Finishes the sidecars whose containers depend on the pod.
@@ -204,7 +249,9 @@ fn judge(mut reasons: Vec<Reason>, mut warnings: Vec<String>, settings: &Setting
     for Reason { code, sentence, .. } in &reasons {
         match code {
             Code::UnknownSidecar if !settings.deny_unknown => warnings.push(sentence.clone()),
-            Code::UnknownNamespace => warnings.push(sentence.clone()),
+            Code::UnknownNamespace | Code::MissingDependencySkipped => {
+                warnings.push(sentence.clone());
+            }
             code if code.is_trouble() => refusals.push(&**sentence),
             _ => {}
         }
@@ -215,7 +262,7 @@ fn judge(mut reasons: Vec<Reason>, mut warnings: Vec<String>, settings: &Setting
         *reason = Reason::new(reason.sidecar.as_ref(), Code::PodRefused, sentence);
     }
     let warnings = warnings.into_iter().collect::<IndexSet<_>>().into_iter().collect();
-    Outcome { patch: None, refusal, warnings, reasons }
+    Outcome { patch: None, refusal, warnings, reasons, findings: Vec::new() }
 }
 
 /// Adds to what is there: a second call for the same pod no longer sees what the first warned of.

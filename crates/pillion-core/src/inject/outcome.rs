@@ -1,5 +1,6 @@
 //! The one value that the webhook's answer, logs, metrics and reports all render.
 
+use crate::dependency::Dependency;
 use crate::name::Name;
 
 /// What injection decided for one pod.
@@ -14,6 +15,38 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     /// One for each sidecar considered, in the order requested; or one for the pod as a whole.
     pub reasons: Vec<Reason>,
+    /// What would keep a sidecar from starting. Each is also told in a warning or a reason.
+    pub findings: Vec<Finding>,
+}
+
+/// Something that would keep a sidecar from starting.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The sidecar.
+    pub sidecar: Name,
+    /// What stands in its way.
+    pub cause: Cause,
+    /// The same, for people.
+    pub sentence: String,
+}
+
+impl Finding {
+    pub(super) fn new(sidecar: &Name, cause: Cause, sentence: String) -> Self {
+        Self { sidecar: sidecar.clone(), cause, sentence }
+    }
+}
+
+/// The kinds of [`Finding`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The pod's namespace lacks this object.
+    Missing(Dependency),
+    /// It mounts a volume that neither it nor the pod defines.
+    MissingVolume,
+    /// The namespace's Pod Security level forbids one of its parts.
+    PodSecurity,
 }
 
 impl Outcome {
@@ -25,6 +58,14 @@ impl Outcome {
     /// The outcome for a pod that is refused before any sidecar is considered.
     pub fn refused(code: Code, sentence: &str) -> Self {
         Self { refusal: Some(sentence.to_owned()), ..Self::skipped(code, sentence) }
+    }
+
+    /// The objects that its sidecars need and the namespace lacks.
+    pub fn missing(&self) -> impl Iterator<Item = &Dependency> {
+        self.findings.iter().filter_map(|finding| match &finding.cause {
+            Cause::Missing(dependency) => Some(dependency),
+            Cause::MissingVolume | Cause::PodSecurity => None,
+        })
     }
 
     /// Whether any reason has this code.
@@ -92,6 +133,10 @@ pub enum Code {
     InjectionPaused,
     /// The SidecarSet selects namespaces by labels, and those of the pod's are not known.
     UnknownNamespace,
+    /// The namespace lacks an object that the sidecar needs, and the pod is refused.
+    MissingDependencyDenied,
+    /// The same, but the pod is admitted without the sidecar.
+    MissingDependencySkipped,
 }
 
 impl Code {
@@ -116,12 +161,20 @@ impl Code {
             Self::UnselectedNamespace => "unselected_namespace",
             Self::InjectionPaused => "injection_paused",
             Self::UnknownNamespace => "unknown_namespace",
+            Self::MissingDependencyDenied => "missing_dependency_denied",
+            Self::MissingDependencySkipped => "missing_dependency_skipped",
         }
     }
 
     /// Whether a requested sidecar cannot be had.
     pub(super) fn is_trouble(self) -> bool {
-        matches!(self, Self::UnknownSidecar | Self::BrokenDefinition | Self::Clash)
+        matches!(
+            self,
+            Self::UnknownSidecar
+                | Self::BrokenDefinition
+                | Self::Clash
+                | Self::MissingDependencyDenied
+        )
     }
 
     /// Whether the sidecar is part of the patch.

@@ -50,9 +50,14 @@ impl Record {
     /// Reads a pod's record. Annotations get copied between pods, so only the sidecars whose
     /// containers are really there are kept.
     pub(super) fn read(annotation: &str, pod: &Pod<'_>) -> Option<Self> {
-        let mut record: Self = serde_json::from_str(annotation).ok()?;
         let existing: HashSet<&str> = pod.all_containers().map(|(_, it)| &*it.name).collect();
-        record.0.retain(|_, entry| entry.container_names().all(|name| existing.contains(name)));
+        Self::of_containers(annotation, |name| existing.contains(name))
+    }
+
+    /// The same, given how to tell whether the pod has a container.
+    pub(crate) fn of_containers(annotation: &str, exists: impl Fn(&str) -> bool) -> Option<Self> {
+        let mut record: Self = serde_json::from_str(annotation).ok()?;
+        record.0.retain(|_, entry| entry.container_names().all(&exists));
         Some(record)
     }
 

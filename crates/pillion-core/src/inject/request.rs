@@ -10,7 +10,7 @@ pub(crate) const OPT_OUT: &str = "none";
 /// Bounds the work, the warnings and the log line that one annotation can cause.
 const MAX_SIDECARS: usize = 32;
 
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+pub(crate) const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "pillion");
 
 pub(super) struct Request<'a> {

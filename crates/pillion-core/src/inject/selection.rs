@@ -1,6 +1,6 @@
 //! Which sidecars select a pod, and at which revision.
 
-use super::{Code, Fact, Facts, Reason, Target};
+use super::{Code, Facts, Reason, Target};
 use crate::catalog::{Catalog, Good};
 use crate::set::Targeting;
 use crate::sidecar::Sidecar;
@@ -13,7 +13,7 @@ pub(super) fn select<'a>(
     facts: Facts<'_>,
 ) -> Vec<&'a Good> {
     let mut selected = catalog.selecting(target.pod);
-    let serves = |it: &Targeting| covers(it, target, facts);
+    let serves = |it: &Targeting| covers(it, target.namespace, facts);
     selected.retain(|(_, targeting)| serves(targeting) != Some(false));
     let bases: Vec<_> = (selected.iter())
         .filter(|(_, it)| !it.is_paused && serves(it) == Some(true))
@@ -31,7 +31,7 @@ pub(super) fn revision<'a>(
 ) -> Result<&'a Sidecar, Reason> {
     let Some(targeting) = &good.targeting else { return Ok(&good.sidecar) };
     let (name, namespace) = (good.sidecar.name(), Quoted(target.namespace));
-    let (code, why) = match covers(targeting, target, facts) {
+    let (code, why) = match covers(targeting, target.namespace, facts) {
         _ if targeting.is_paused => (Code::InjectionPaused, "its injection is paused".to_owned()),
         Some(true) => {
             let pinned = targeting.pinned(|key| target.pod.label(key), target.lot);
@@ -47,7 +47,7 @@ pub(super) fn revision<'a>(
     Err(Reason::new(Some(name), code, format!("sidecar {name} is left out, because {why}")))
 }
 
-fn covers(targeting: &Targeting, target: &Target<'_>, facts: Facts<'_>) -> Option<bool> {
-    let known = if let Fact::Present(namespace) = facts.namespace { Some(namespace) } else { None };
-    targeting.namespaces.matches_namespace(target.namespace, known)
+/// Whether a set serves a namespace. `None` if that depends on labels that are not known.
+pub(crate) fn covers(targeting: &Targeting, namespace: &str, facts: Facts<'_>) -> Option<bool> {
+    targeting.namespaces.matches_namespace(namespace, facts.namespace.present())
 }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use super::Facts;
+use crate::dependency::OnMissing;
 use crate::selector::Selector;
 use crate::syntax::ANNOTATION_PREFIX;
 
@@ -24,6 +26,19 @@ pub struct Settings {
     pub deny_unknown: bool,
     /// Whether warnings are also written on the pod, for creators who never see them.
     pub annotate_warnings: bool,
+    /// What a missing dependency does to a pod, unless the sidecar's definition says.
+    pub on_missing_dependency: OnMissing,
+    /// Where definitions are read from, in words, for whoever asks for one that is not there.
+    pub sources: Option<String>,
+}
+
+impl Settings {
+    /// Whether controllers may act in a namespace. Unlike admission, they wait to know its labels.
+    pub fn serves(&self, namespace: &str, facts: Facts<'_>) -> bool {
+        !self.excluded_namespaces.iter().any(|it| it == namespace)
+            && self.namespace_selector.matches_namespace(namespace, facts.namespace.present())
+                == Some(true)
+    }
 }
 
 impl Default for Settings {
@@ -34,6 +49,8 @@ impl Default for Settings {
             namespace_selector: Selector::default(),
             deny_unknown: false,
             annotate_warnings: true,
+            on_missing_dependency: OnMissing::Warn,
+            sources: None,
         }
     }
 }
@@ -45,7 +62,7 @@ pub struct Keys {
     /// The status of a pod that gets sidecars without an annotation having asked for them.
     pub(super) status: String,
     pub(crate) record: String,
-    pub(super) warnings: String,
+    pub(crate) warnings: String,
     /// The label of a namespace whose pods the chart's webhooks leave out.
     pub(crate) bypass: String,
 }
@@ -74,6 +91,20 @@ impl Keys {
     /// The keys by which pods and namespaces ask for sidecars, strongest first.
     pub fn requests(&self) -> impl Iterator<Item = &str> {
         self.prefixes.iter().map(|prefix| prefix.request.as_str())
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = &str> {
+        self.prefixes.iter().map(|prefix| prefix.status.as_str())
+    }
+
+    /// The key of one of Pillion's labels, or of an annotation on an object other than a pod.
+    pub fn label(&self, name: &str) -> String {
+        format!("{}/{name}", self.bypass.split_once('/').map_or("", |(prefix, _)| prefix))
+    }
+
+    /// Whether an annotation would be one of these under some prefix.
+    pub(crate) fn could_contain(key: &str) -> bool {
+        matches!(key.split_once('/'), Some((_, "request" | "status" | "sidecars" | "warnings")))
     }
 
     pub(crate) fn contains(&self, key: &str) -> bool {

@@ -1,18 +1,18 @@
 //! Injection into manifests, with no cluster.
 
+mod context;
 mod workload;
 
-use std::collections::HashMap;
-
+pub(crate) use context::Context;
 use serde_json::Value;
-use workload::Object;
+pub(crate) use workload::Object;
 
 use crate::catalog::Catalog;
 use crate::diagnostic::{Diagnostic, Origin, Position, Report};
-use crate::document::{self, Document, Kind, Node, json_error_cause};
-use crate::inject::{Fact, Facts, Namespace, Outcome, Settings, Target, inject};
-use crate::pod::{Pod, Source};
-use crate::text::{Printable, Quoted, truncate};
+use crate::document::{self, Document, Kind, Node};
+use crate::explain::Subject;
+use crate::inject::{Outcome, Settings};
+use crate::text::Quoted;
 
 /// The documents of one or more files.
 #[derive(Debug, Default)]
@@ -105,23 +105,20 @@ impl Manifests {
         &'a self,
         job: Job<'a>,
     ) -> impl Iterator<Item = Result<Injected<'a>, Diagnostic>> {
-        let objects = self.documents.iter().flat_map(|(_, it)| Object::all_in(&it.root));
-        let namespaces: HashMap<_, _> = (objects.filter(Object::is_namespace))
-            .filter_map(|object| {
-                let annotation = |key: &str| object.annotation(key)?.as_str();
-                let labels =
-                    object.node.get("metadata")?.get("labels").into_iter().flat_map(Node::fields);
-                let labels = labels.filter_map(|(key, it)| {
-                    Some((key.into(), it.value.kind.to_text()?.to_string()))
-                });
-                let namespace = Namespace::new(&job.settings.keys, annotation);
-                Some((object.metadata("name")?, namespace.with_labels(labels.collect())))
-            })
-            .collect();
+        let context = Context::new(job, self.objects().collect::<Vec<_>>().iter(), None);
         self.documents.iter().map(move |(origin, document)| {
-            inject_document(origin, document, job, &namespaces)
+            inject_document(origin, document, &context)
                 .map_err(|(at, message)| Report::new(origin.clone()).error(at, message))
         })
+    }
+
+    /// Their pods and pod templates. `namespace` is that of the objects that state none.
+    pub fn subjects(&self, namespace: &str) -> Vec<Subject> {
+        self.objects().filter_map(|object| Subject::of_object(&object, namespace)).collect()
+    }
+
+    fn objects(&self) -> impl Iterator<Item = Object<'_>> {
+        self.documents.iter().flat_map(|(_, document)| Object::all_in(&document.root))
     }
 }
 
@@ -130,15 +127,14 @@ type Fault = (Position, String);
 fn inject_document<'a>(
     origin: &'a Origin,
     document: &'a Document,
-    job: Job<'_>,
-    namespaces: &HashMap<&str, Namespace>,
+    context: &Context<'_>,
 ) -> Result<Injected<'a>, Fault> {
     let (mut patch, mut pods) = (Vec::new(), Vec::new());
     let mut report = Report::new(origin.clone());
     for object in Object::all_in(&document.root) {
         let Some(path) = object.pod_path() else {
             if !object.is_namespace()
-                && job.settings.keys.requests().any(|key| object.mentions(key))
+                && context.job.settings.keys.requests().any(|key| object.mentions(key))
             {
                 let kind = Quoted(object.kind.unwrap_or_default());
                 let message = format!(
@@ -148,14 +144,12 @@ fn inject_document<'a>(
             }
             continue;
         };
-        let node = path.iter().try_fold(object.node, |node, key| node.get(key));
-        let Some(node) = node.filter(|node| !node.is_null()) else { continue };
-        let outcome = inject_pod(&object, node, job, namespaces)?;
+        let Some(node) = object.pod() else { continue };
+        let mut outcome = context.inject(&object, node)?;
+        outcome.warnings.extend(context.hints(&object).into_iter().map(|(_, hint)| hint.message));
         let pointer = path.iter().fold(object.pointer.clone(), |pointer, key| pointer + "/" + key);
         patch.extend(operations_under(&pointer, &outcome).map_err(|it| (node.position, it))?);
-        let name = object.metadata("name").or(object.metadata("generateName")).unwrap_or_default();
-        let object = format!("{}/{}", object.kind.unwrap_or_default(), Printable(name));
-        pods.push(PodOutcome { object, outcome });
+        pods.push(PodOutcome { object: object.title(), outcome });
     }
     let before = document.root.to_value();
     let after = apply(&before, &patch).map_err(|cause| (document.root.position, cause))?;
@@ -168,45 +162,6 @@ fn inject_document<'a>(
         pods,
         warnings: report.diagnostics,
     })
-}
-
-fn inject_pod(
-    object: &Object<'_>,
-    node: &Node,
-    job: Job<'_>,
-    namespaces: &HashMap<&str, Namespace>,
-) -> Result<Outcome, Fault> {
-    let json = node.to_value().to_string();
-    let pod = read_pod(&json, node)?;
-    let namespace = object.metadata("namespace").unwrap_or(job.namespace);
-    let facts = Facts::new(namespaces.get(namespace).map_or(Fact::Unknown, Fact::Present));
-    let claims = object.claims();
-    let target = Target {
-        pod: &pod,
-        source: Source { json: &json, path: &[] },
-        namespace,
-        also_requested: job.also_requested,
-        claims: &claims,
-        lot: 0,
-    };
-    let mut outcome = inject(&target, job.catalog, facts, job.settings);
-    let misplaced = |key: &&str| object.annotation(key).is_some() && pod.annotation(key).is_none();
-    outcome.warnings.extend(job.settings.keys.requests().filter(misplaced).map(|key| {
-        format!("{key} has no effect on the workload itself; move it to the pod template")
-    }));
-    Ok(outcome)
-}
-
-fn read_pod<'a>(json: &'a str, node: &Node) -> Result<Pod<'a>, Fault> {
-    const MAX_CAUSE_CHARS: usize = 200;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
-        |error| {
-            let at_fault = node.nearest(error.path());
-            let cause = json_error_cause(error.inner());
-            let cause = truncate(&cause, MAX_CAUSE_CHARS);
-            (at_fault.position, format!("the pod is malformed at {}: {cause}", error.path()))
-        },
-    )
 }
 
 /// The operations of a pod's patch, moved to where the pod is in its document.

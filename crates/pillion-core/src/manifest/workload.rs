@@ -1,20 +1,21 @@
 //! Finds the pods in a document: in Pods, in workloads' templates and in Lists of them.
 
 use crate::document::Node;
+use crate::text::Printable;
 
 const TEMPLATE: &[&str] = &["spec", "template"];
 
 /// An object of a document. The document itself, or an item of a List at any depth.
-pub(super) struct Object<'a> {
-    pub(super) node: &'a Node,
+pub(crate) struct Object<'a> {
+    pub(crate) node: &'a Node,
     /// Its JSON Pointer within the document.
-    pub(super) pointer: String,
-    pub(super) group: Option<&'a str>,
-    pub(super) kind: Option<&'a str>,
+    pub(crate) pointer: String,
+    pub(crate) group: Option<&'a str>,
+    pub(crate) kind: Option<&'a str>,
 }
 
 impl<'a> Object<'a> {
-    pub(super) fn all_in(root: &'a Node) -> Vec<Self> {
+    pub(crate) fn all_in(root: &'a Node) -> Vec<Self> {
         let mut objects = Vec::new();
         Self::new(root, String::new(), None).flatten(&mut objects);
         objects
@@ -42,13 +43,13 @@ impl<'a> Object<'a> {
         }
     }
 
-    pub(super) fn is_namespace(&self) -> bool {
+    pub(crate) fn is_namespace(&self) -> bool {
         (self.group, self.kind) == (Some(""), Some("Namespace"))
     }
 
     /// The keys that lead to its pod, if it is of a kind that has one. Other groups reuse these
     /// kinds' names for other things.
-    pub(super) fn pod_path(&self) -> Option<&'static [&'static str]> {
+    pub(crate) fn pod_path(&self) -> Option<&'static [&'static str]> {
         match (self.group?, self.kind?) {
             ("", "Pod") => Some(&[]),
             ("", "ReplicationController")
@@ -60,22 +61,42 @@ impl<'a> Object<'a> {
         }
     }
 
-    pub(super) fn metadata(&self, key: &str) -> Option<&'a str> {
+    /// Its pod, or its pod template.
+    pub(crate) fn pod(&self) -> Option<&'a Node> {
+        let pod = self.pod_path()?.iter().try_fold(self.node, |node, key| node.get(key));
+        pod.filter(|node| !node.is_null())
+    }
+
+    /// What has metadata of its own on the way to its pod template, with how a sentence names it.
+    pub(crate) fn wrappers(&self) -> impl Iterator<Item = (&'static str, &'a Node)> + use<'a> {
+        let is_workload = self.pod_path().is_some_and(|path| !path.is_empty());
+        let job = self.node.get("spec").and_then(|spec| spec.get("jobTemplate"));
+        let all = [("the workload itself", Some(self.node)), ("the jobTemplate", job)];
+        all.into_iter().filter_map(move |(name, node)| Some((name, node.filter(|_| is_workload)?)))
+    }
+
+    /// `Kind/name`.
+    pub(crate) fn title(&self) -> String {
+        let name = self.metadata("name").or(self.metadata("generateName")).unwrap_or_default();
+        format!("{}/{}", self.kind.unwrap_or_default(), Printable(name))
+    }
+
+    pub(crate) fn metadata(&self, key: &str) -> Option<&'a str> {
         self.node.get("metadata")?.text(key)
     }
 
-    pub(super) fn annotation(&self, key: &str) -> Option<&'a Node> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&'a Node> {
         annotation(self.node, key)
     }
 
     /// Whether it has this annotation, itself or where most workloads keep their pod template.
-    pub(super) fn mentions(&self, key: &str) -> bool {
+    pub(crate) fn mentions(&self, key: &str) -> bool {
         let template = TEMPLATE.iter().try_fold(self.node, |node, key| node.get(key));
         template.into_iter().chain([self.node]).any(|node| annotation(node, key).is_some())
     }
 
     /// The volumes that a StatefulSet's controller gives each of its pods.
-    pub(super) fn claims(&self) -> Vec<&'a str> {
+    pub(crate) fn claims(&self) -> Vec<&'a str> {
         let templates = self.node.get("spec").map(|spec| spec.list("volumeClaimTemplates"));
         templates.into_iter().flatten().filter_map(|it| it.get("metadata")?.text("name")).collect()
     }

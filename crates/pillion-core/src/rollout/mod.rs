@@ -27,10 +27,11 @@ pub use ledger::DisruptionBudget;
 use ledger::Ledger;
 pub use memory::Memory;
 use pod::Held;
-pub use pod::{Pod, PodSpec, PodStatus};
+pub use pod::Pod;
 use steps::{Choice, Survey};
 
 use crate::inject::{Namespace, Settings};
+pub use crate::observed::{PodSpec, PodStatus};
 use crate::selector::Selector;
 use crate::set::{Hold, Resolved, Revision, Set, Status, UpdateType};
 use crate::sidecar::Sidecar;
@@ -167,7 +168,7 @@ fn plan_set<'a>(
         // Its revision has been deleted. Going on to the one that was undone would be the worst.
         state.hold.get_or_insert(Hold::Paused);
     }
-    let target = undone_to.map_or(set, |it| &it.set).sidecar.renamed(set.sidecar.name());
+    let target = undone_to.map_or(set, |it| &it.set).sidecar.serving_as(&set.sidecar);
     let gauge = Gauge::new(&target, resolved, world.memory);
     let fits: Vec<_> = members.iter().map(|it| gauge.fit(it.pod, it.held)).collect();
     let census = &vacancies::census(members, ledger);

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use crate::dependency::ContainerSpec;
 use crate::inject::{Keys, Record, RecordEntry};
+use crate::observed::{ContainerStatus, PodSpec, PodStatus, seconds};
 use crate::pod::{List, runs_to_completion};
 use crate::{hot, image};
 
@@ -91,67 +92,6 @@ pub(super) struct Slot {
     pub(super) is_working: bool,
 }
 
-/// What is read of a pod's `spec`.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    init_containers: Vec<ContainerSpec>,
-    containers: Vec<ContainerSpec>,
-    image_pull_secrets: Vec<BTreeMap<String, String>>,
-    node_name: String,
-    restart_policy: String,
-    termination_grace_period_seconds: Option<i64>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerSpec {
-    name: String,
-    image: String,
-    restart_policy: String,
-}
-
-/// What is read of a pod's `status`.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    phase: String,
-    conditions: Vec<Condition>,
-    init_container_statuses: Vec<ContainerStatus>,
-    container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: String,
-    status: String,
-    last_transition_time: Option<Time>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    name: String,
-    image: String,
-    #[serde(rename = "imageID")]
-    image_id: String,
-    #[serde(rename = "containerID")]
-    container_id: String,
-    ready: bool,
-    restart_count: u32,
-    /// One of `running`, `waiting` and `terminated`.
-    state: BTreeMap<String, ContainerState>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerState {
-    reason: String,
-    message: String,
-    started_at: Option<Time>,
-}
-
 impl Pod {
     /// `None` for a pod that is of no concern to rollouts.
     pub fn new(
@@ -215,7 +155,7 @@ impl Pod {
             pull_secrets: spec
                 .image_pull_secrets
                 .iter()
-                .filter_map(|it| Some(it.get("name")?.as_str().into()))
+                .map(|it| it.name.as_str().into())
                 .collect(),
             containers: containers.into(),
             sidecars: sidecars.into(),
@@ -335,8 +275,4 @@ fn slot<'a>(
     let works_first = *working.get(sidecar)? == format!("{sidecar}-1");
     let version = annotation(&hot::version_key(name))?.parse().ok()?;
     Some(Slot { version, is_working: name.ends_with("-1") == works_first })
-}
-
-fn seconds(time: Option<&Time>) -> i64 {
-    time.map_or(0, |time| time.0.as_second())
 }

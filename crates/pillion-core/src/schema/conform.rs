@@ -124,6 +124,9 @@ fn warn_of_unknown(
         (Some((_, name)), _) => {
             report.doubt(at, format!("unknown field {key} in {path}; did you mean {name:?}?"));
         }
+        (None, _) if path.is_under("provides") => {
+            report.doubt(at, format!("unknown field {key} in {path} has no effect"));
+        }
         (None, _) => report
             .warn(at, format!("unknown field {key} in {path} is passed on to the pod as it is")),
     }
@@ -135,6 +138,16 @@ enum Path<'a> {
     Root,
     Key(&'a Path<'a>, &'a str),
     Index(&'a Path<'a>, usize),
+}
+
+impl Path<'_> {
+    fn is_under(self, top: &str) -> bool {
+        match self {
+            Self::Root => false,
+            Self::Key(Self::Root, key) => key == top,
+            Self::Key(parent, _) | Self::Index(parent, _) => parent.is_under(top),
+        }
+    }
 }
 
 impl Display for Path<'_> {

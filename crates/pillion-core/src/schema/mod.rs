@@ -4,10 +4,12 @@
 //! structs only lend their schemas.
 
 mod conform;
+mod structural;
 
 pub(crate) use conform::conform;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
+pub(crate) use structural::schema_of;
 
 /// What belongs at one place of a document.
 #[derive(Debug, Clone)]

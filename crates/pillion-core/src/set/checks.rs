@@ -1,51 +1,17 @@
 //! What makes a set unusable, beyond its fields' types.
 
 use std::collections::HashSet;
-use std::fmt::Display;
 
 use serde_json::Value;
 
 use super::fields::{Amount, Entry, OnDeadline, Policy, Template, UpdateType, UpgradeType};
-use crate::diagnostic::Report;
 use crate::document::Node;
+use crate::formats::findings::Findings;
 use crate::pod::List;
 use crate::sidecar::{Formula, PatchPolicy};
 use crate::syntax::{ANNOTATION_KEY, DNS_LABEL, LABEL_KEY, LABEL_VALUE};
 use crate::text::Quoted;
 use crate::{hot, image};
-
-/// Reports findings by the path of their field, such as `containers[0].image`.
-pub(super) struct Findings<'a> {
-    pub(super) spec: &'a Node,
-    pub(super) report: &'a mut Report,
-}
-
-impl Findings<'_> {
-    pub(super) fn error(&mut self, path: &str, message: impl Display) {
-        let at = self.node(path).position;
-        self.report.error(at, format!("{path}: {message}"));
-    }
-
-    pub(super) fn warn(&mut self, path: &str, message: impl Display) {
-        let at = self.node(path).position;
-        self.report.warn(at, format!("{path}: {message}"));
-    }
-
-    pub(super) fn check<T>(&mut self, path: &str, result: Result<T, impl Display>) -> Option<T> {
-        result.map_err(|message| self.error(path, message)).ok()
-    }
-
-    pub(super) fn require(&mut self, holds: bool, path: &str, message: impl Display) {
-        self.check(path, holds.then_some(()).ok_or(message));
-    }
-
-    fn node(&self, path: &str) -> &Node {
-        path.split(['.', '[', ']']).fold(self.spec, |node, step| {
-            let item = step.parse().ok().and_then(|index: usize| node.items().get(index));
-            item.or_else(|| node.get(step)).unwrap_or(node)
-        })
-    }
-}
 
 pub(super) fn template(template: &Template, findings: &mut Findings<'_>) {
     let mut names: HashSet<_> = template

@@ -3,14 +3,15 @@
 use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::checks::{self, Findings};
+use super::checks;
 use super::fields::{Policy, Template};
 use super::{GROUP, KRUISE_GROUP, crd, template};
+use crate::dependency::Terms;
 use crate::diagnostic::{Diagnostic, Report};
-use crate::document::{Node, json_error_cause};
+use crate::document::Node;
+use crate::formats::findings::Findings;
 use crate::formats::{self, validate};
 use crate::json::set;
 use crate::name::Name;
@@ -72,9 +73,9 @@ pub(super) fn compile(root: &Node, report: &mut Report) -> Result<Set, Diagnosti
 
     let mut json = spec.to_value();
     adopt_kruise_metadata(metadata, &mut json);
-    let template: Template = read(&json, &spec, report)?;
-    let policy: Policy = read(&json, &spec, report)?;
+    let terms = Terms::read(&spec, report);
     let mut findings = Findings { spec: &spec, report };
+    let (template, policy): (Template, Policy) = (findings.read(&json)?, findings.read(&json)?);
     checks::template(&template, &mut findings);
     checks::policy(name, &policy, &mut findings);
     findings.require(
@@ -120,7 +121,7 @@ pub(super) fn compile(root: &Node, report: &mut Report) -> Result<Set, Diagnosti
         request_name.ok_or_else(|| report.error(spec.position, "the set has no name"))?;
     Ok(Set {
         name: name.to_owned(),
-        sidecar: Arc::new(Sidecar::new(request_name, compiled)),
+        sidecar: Arc::new(Sidecar::new(request_name, compiled, terms)),
         selector,
         namespaces: namespaces.unwrap_or_default(),
         update_selector: update_selector.unwrap_or_default(),
@@ -134,17 +135,6 @@ pub(super) fn compile(root: &Node, report: &mut Report) -> Result<Set, Diagnosti
 
 fn fail_on_error(report: &Report) -> Result<(), Diagnostic> {
     report.first_error().cloned().map_or(Ok(()), Err)
-}
-
-fn read<T: DeserializeOwned>(
-    json: &Value,
-    spec: &Node,
-    report: &mut Report,
-) -> Result<T, Diagnostic> {
-    serde_path_to_error::deserialize(json).map_err(|error| {
-        let cause = json_error_cause(error.inner());
-        report.error(spec.nearest(error.path()).position, format!("{}: {cause}", error.path()))
-    })
 }
 
 fn adopt_kruise_metadata(metadata: &Node, spec: &mut Value) {

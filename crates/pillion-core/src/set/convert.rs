@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{GROUP, SetObject, template};
+use super::{GROUP, SetObject};
 use crate::catalog::{Catalog, Good};
 use crate::diagnostic::{Diagnostic, Report};
 use crate::json::{is_unset, set, text};
@@ -49,7 +49,7 @@ fn from_tumblr(good: &Good) -> (String, Value) {
     for container in &mut containers {
         set(container, "podInjectPolicy", "AfterAppContainer");
     }
-    let mut pod_volumes = template::mounted(spec);
+    let mut pod_volumes = spec.mounted();
     pod_volumes.retain(|name| !spec.volumes.iter().any(|volume| text(volume, "name") == *name));
     let mut fields = json!({
         "requestName": (name != request_name).then_some(request_name),
@@ -70,6 +70,7 @@ fn from_tumblr(good: &Good) -> (String, Value) {
         // An edit of a tumblr definition never touched running pods, and converting must not either.
         "updateStrategy": {"type": "NotUpdate"},
     });
+    json_patch::merge(&mut fields, &good.sidecar.terms.to_json());
     if let Some(fields) = fields.as_object_mut() {
         fields.retain(|_, value| !is_unset(value));
     }

@@ -1,14 +1,14 @@
 //! The CustomResourceDefinition, generated from the types of the spec and the status.
 
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::fields::{Policy, Template};
 use super::review::{IDENTITY, RENAME, UPGRADE_TYPE};
 use super::{GROUP, Status};
+use crate::dependency::TermsFields;
 use crate::json::set;
 use crate::pod::List;
+use crate::schema::schema_of;
 
 /// The CRD of native SidecarSets.
 pub fn crd() -> Value {
@@ -64,6 +64,7 @@ pub fn crd() -> Value {
 pub(super) fn spec_schema() -> Value {
     let mut spec = schema_of::<Policy>();
     json_patch::merge(&mut spec, &schema_of::<Template>());
+    json_patch::merge(&mut spec, &schema_of::<TermsFields>());
     set(&mut spec, "description", "What pods get, which pods get it, and how it is upgraded.");
     spec
 }
@@ -76,34 +77,6 @@ pub(super) fn template_keys() -> Vec<String> {
         .into_iter()
         .flat_map(|it| it.keys().cloned())
         .collect()
-}
-
-fn schema_of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    make_structural(&mut schema);
-    schema
-}
-
-/// With no defaults, the stored object is the manifest, and GitOps tools see no drift.
-fn make_structural(schema: &mut Value) {
-    let Some(keywords) = schema.as_object_mut() else { return };
-    keywords.retain(|key, value| match key.as_str() {
-        "$schema" | "title" | "default" | "nullable" => false,
-        "format" => !value.as_str().is_some_and(|it| it.starts_with("uint")),
-        _ => true,
-    });
-    for (key, value) in keywords {
-        match (key.as_str(), value) {
-            ("properties", Value::Object(properties)) => {
-                properties.values_mut().for_each(make_structural);
-            }
-            ("items" | "additionalProperties", inner) => make_structural(inner),
-            ("enum", Value::Array(values)) => values.retain(Value::is_string),
-            ("description", Value::String(text)) => *text = text.replace('\n', " "),
-            _ => {}
-        }
-    }
 }
 
 /// What holds while Pillion is down: CEL rules and their messages, by the place of their schema.

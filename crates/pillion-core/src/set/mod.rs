@@ -52,13 +52,14 @@ pub(crate) fn definition(root: &Node, report: &mut Report) -> Definition {
                 report.doubt(root.position, message);
                 doubt = report.doubt.take();
             }
-            let targeting = Some(Arc::new(Targeting::new(&set, None)));
+            let targeting = Some(Arc::new(Targeting::new(&set, None, &set)));
             Definition::Good(Good {
                 origin,
                 sidecar: Arc::clone(&set.sidecar),
                 targeting,
                 doubt,
                 outdated_by: None,
+                loose_mounts: Vec::new(),
             })
         }
         Err(error) => {

@@ -1,8 +1,8 @@
 //! More of the API server's rules for pods. A set reaches pods that never asked for it, so one that
 //! breaks them would stop every workload that it selects.
 
-use super::checks::Findings;
 use crate::document::{Kind, Node};
+use crate::formats::findings::Findings;
 use crate::quantity::Quantity;
 use crate::syntax::DNS_LABEL;
 use crate::text::Quoted;

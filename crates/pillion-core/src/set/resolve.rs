@@ -131,13 +131,16 @@ impl Resolved {
         let entry = match (&self.serving, error) {
             (Some(set), outdated_by) => {
                 let (sidecar, pin) = self.for_new_pods(set);
-                let targeting = Some(Arc::new(Targeting::new(set, pin)));
+                let undo = self.latest().and_then(|it| it.state.undo.as_ref());
+                let target = undo.and_then(|it| self.revision(&it.to)).map_or(set, |it| &it.set);
+                let targeting = Some(Arc::new(Targeting::new(set, pin, target)));
                 Some(Definition::Good(Good {
                     origin,
                     sidecar,
                     targeting,
                     doubt: set.doubt.clone(),
                     outdated_by,
+                    loose_mounts: Vec::new(),
                 }))
             }
             (None, _) if self.fault.as_ref().is_some_and(|it| it.reason == "Superseded") => None,
@@ -164,7 +167,7 @@ impl Resolved {
         let pin = self
             .pinned()
             .filter(|pin| instead.is_none() || pin.revision_name() != set.revision_name());
-        let named = |version: &Arc<Set>| version.sidecar.renamed(set.sidecar.name());
+        let named = |version: &Arc<Set>| version.sidecar.serving_as(&set.sidecar);
         (named(instead.map_or(set, |it| &it.set)), pin.map(named))
     }
 }

@@ -14,12 +14,14 @@ pub(crate) struct Targeting {
     pub(crate) namespaces: Selector,
     pub(crate) is_paused: bool,
     pub(crate) canary_of: Option<String>,
-    pin: Option<Arc<Sidecar>>,
+    pub(crate) pin: Option<Arc<Sidecar>>,
+    /// The revision that running pods are moved to.
+    pub(crate) target: String,
     pub(super) source: Arc<Set>,
 }
 
 impl Targeting {
-    pub(super) fn new(set: &Arc<Set>, pin: Option<Arc<Sidecar>>) -> Self {
+    pub(super) fn new(set: &Arc<Set>, pin: Option<Arc<Sidecar>>, target: &Set) -> Self {
         Self {
             set: set.name.clone(),
             selector: set.selector.clone(),
@@ -27,8 +29,14 @@ impl Targeting {
             is_paused: set.policy.injection_strategy.paused,
             canary_of: Some(set.policy.canary_of.clone()).filter(|it| !it.is_empty()),
             pin,
+            target: target.sidecar.revision().to_owned(),
             source: Arc::clone(set),
         }
+    }
+
+    /// Why the two sets cannot both serve, if so.
+    pub(crate) fn conflict_with(&self, other: &Self) -> Option<String> {
+        super::conflict::between(&self.source, &other.source)
     }
 
     /// The pinned revision, if a new pod with these labels and this lot gets it.

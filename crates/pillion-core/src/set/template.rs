@@ -50,7 +50,8 @@ pub(super) fn compile(template: Template, source: &Value) -> Spec {
     }
     spec.volumes = match merge.volumes {
         WhichVolumes::All => values(template.volumes),
-        WhichVolumes::Mounted => mounted(&spec)
+        WhichVolumes::Mounted => spec
+            .mounted()
             .into_iter()
             .filter_map(|name| named(source, "volumes", name))
             .cloned()
@@ -67,14 +68,6 @@ pub(super) fn compile(template: Template, source: &Value) -> Spec {
         }
     }
     spec
-}
-
-/// The volumes that a sidecar mounts, in the order of their first use.
-pub(super) fn mounted(spec: &Spec) -> indexmap::IndexSet<&str> {
-    let containers = spec.init_containers.iter().chain(&spec.containers);
-    let uses = containers
-        .flat_map(|it| items(it, "volumeMounts").iter().chain(items(it, "volumeDevices")));
-    uses.chain(&spec.volume_mounts).map(|it| text(it, "name")).collect()
 }
 
 fn add_container(spec: &mut Spec, list: List, entry: Entry, mut declared: Value) {

@@ -17,9 +17,11 @@ pub(crate) use spec::{
     AnnotationPatch, ContainerOptions, Native, Options, Part, PatchPolicy, Spec, is_native,
 };
 
+use crate::dependency::{self, Need, Terms};
 use crate::json::{items, text};
 use crate::name::Name;
 use crate::pod::{self, List, Named, Text, same_path};
+use crate::pod_security::{self, Breach};
 
 /// A compiled sidecar. Its parts are serialised once, so admission only copies bytes.
 #[derive(Debug, Clone)]
@@ -33,10 +35,13 @@ pub struct Sidecar {
     pub(crate) volume_mounts: Vec<Mount>,
     pub(crate) image_pull_secrets: Vec<Entry>,
     pub(crate) host_aliases: Vec<HostAlias>,
+    pub(crate) terms: Arc<Terms>,
+    pub(crate) needs: Arc<[Need]>,
+    pub(crate) breaches: Arc<[Breach]>,
 }
 
 impl Sidecar {
-    pub(crate) fn new(name: Name, spec: Spec) -> Self {
+    pub(crate) fn new(name: Name, spec: Spec, terms: Terms) -> Self {
         Self {
             name,
             revision: spec.revision(),
@@ -46,6 +51,9 @@ impl Sidecar {
             volume_mounts: spec.volume_mounts.iter().map(Mount::new).collect(),
             image_pull_secrets: spec.image_pull_secrets.iter().map(Entry::new).collect(),
             host_aliases: spec.host_aliases.iter().map(HostAlias::new).collect(),
+            terms: Arc::new(terms),
+            needs: dependency::needs(&spec).into(),
+            breaches: pod_security::breaches(&spec).into(),
             spec: Arc::new(spec),
         }
     }
@@ -60,12 +68,14 @@ impl Sidecar {
         &self.revision
     }
 
-    pub(crate) fn renamed(self: &Arc<Self>, name: &Name) -> Arc<Self> {
-        if self.name == *name {
-            Arc::clone(self)
-        } else {
-            Arc::new(Self { name: name.clone(), ..Self::clone(self) })
+    /// This revision, under the name and the terms of the `latest`. It goes on providing what only
+    /// it needs.
+    pub(crate) fn serving_as(self: &Arc<Self>, latest: &Self) -> Arc<Self> {
+        if (&self.name, &self.terms) == (&latest.name, &latest.terms) {
+            return Arc::clone(self);
         }
+        let terms = Arc::new(Terms::clone(&latest.terms).also_providing(&self.terms));
+        Arc::new(Self { name: latest.name.clone(), terms, ..Self::clone(self) })
     }
 
     /// Whether its containers differ from pod to pod.

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::borrowing::TransferEnv;
 use super::resources::ResourcesPolicy;
 use crate::hot;
-use crate::json::{is_unset, text, without_unset};
+use crate::json::{is_unset, items, text, without_unset};
 use crate::pod::List;
 
 /// Its parts are JSON, so that fields unknown to Pillion survive.
@@ -157,6 +158,14 @@ impl Spec {
             list: if is_native { List::InitContainers } else { declared_in },
             options: self.container_options.get(text(declared, "name")).unwrap_or(&NONE),
         })
+    }
+
+    /// The volumes that it mounts, in the order of their first use.
+    pub(crate) fn mounted(&self) -> IndexSet<&str> {
+        let containers = self.init_containers.iter().chain(&self.containers);
+        let uses = containers
+            .flat_map(|it| items(it, "volumeMounts").iter().chain(items(it, "volumeDevices")));
+        uses.chain(&self.volume_mounts).map(|it| text(it, "name")).collect()
     }
 
     /// The annotations to write on a pod, given how to look up those that it has.

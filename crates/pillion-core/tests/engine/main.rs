@@ -3,10 +3,13 @@
 #![allow(clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod catalog;
+mod census;
 mod definitions;
 mod merging;
+mod preflight;
 mod presence;
 mod properties;
+mod provides;
 mod requests;
 mod set_injection;
 mod set_resources;

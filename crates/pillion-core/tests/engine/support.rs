@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use pillion_core::catalog::{Catalog, Definitions};
+use pillion_core::dependency::{Dependency, Inventory, Kind, Presence};
 use pillion_core::diagnostic::Origin;
 use pillion_core::formats::{self, Shelf};
 use pillion_core::inject::{Fact, Facts, Namespace, Outcome, Settings, Target, inject};
@@ -97,6 +98,64 @@ pub(crate) fn admit_with(
 ) -> Admitted {
     let namespace = namespace.map(|it| Namespace::new(&settings.keys, |key| it[key].as_str()));
     let facts = Facts::new(namespace.as_ref().map_or(Fact::Unknown, Fact::Present));
+    admit_given(pod, catalog, settings, facts)
+}
+
+/// What the namespace `shop` holds.
+#[derive(Debug)]
+pub(crate) struct Holding<'a> {
+    pub(crate) names: &'a [&'a str],
+    /// Of any other object.
+    pub(crate) otherwise: Presence,
+    pub(crate) can_provide: bool,
+}
+
+pub(crate) const NOTHING: Holding<'_> =
+    Holding { names: &[], otherwise: Presence::Absent, can_provide: true };
+
+impl Holding<'_> {
+    pub(crate) fn facts(&self) -> Facts<'_> {
+        Facts::default().with_objects(self)
+    }
+}
+
+impl Inventory for Holding<'_> {
+    fn presence(&self, namespace: &str, dependency: &Dependency) -> Presence {
+        assert_eq!(namespace, "shop");
+        if self.names.contains(&&*dependency.name) { Presence::Present } else { self.otherwise }
+    }
+
+    fn can_provide(&self, _: Kind) -> bool {
+        self.can_provide
+    }
+}
+
+/// A definition whose init container mounts the ConfigMap `config`. `fields` are merged into it.
+pub(crate) fn agent(fields: &Value) -> String {
+    let mount = json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]});
+    let mut definition = json!({
+        "name": "agent",
+        "initContainers": [container("agent", &mount)],
+        "volumes": [{"name": "v", "configMap": {"name": "config"}}],
+    });
+    json_patch::merge(&mut definition, fields);
+    definition.to_string()
+}
+
+/// The pod as the namespace `shop` holds it, before its containers have started.
+pub(crate) fn pending(pod: &Value) -> pillion_core::census::Pod {
+    let mut pod = pod.clone();
+    json_patch::merge(&mut pod, &json!({"metadata": {"namespace": "shop"}}));
+    pod["status"]["phase"] = pod["status"]["phase"].as_str().unwrap_or("Pending").into();
+    pillion_core::census::Pod::read(&pod).unwrap()
+}
+
+pub(crate) fn admit_given(
+    pod: &Value,
+    catalog: &Catalog,
+    settings: &Settings,
+    facts: Facts<'_>,
+) -> Admitted {
     let text = pod.to_string();
     let view = serde_json::from_str(&text).unwrap();
     let outcome = inject(

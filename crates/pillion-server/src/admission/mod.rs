@@ -1,16 +1,19 @@
 //! Answers AdmissionReviews: from memory, with no side effects.
 
 mod answer;
+mod inspection;
 mod log;
 mod review;
 mod validation;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use hyper::StatusCode;
 use pillion_core::catalog::Catalog;
+use pillion_core::dependency::{Dependency, Presence};
 use pillion_core::inject::{Code, Fact, Facts, Namespace, Outcome, Settings, Target, inject};
 use review::{Review, Subject};
 use tokio::time::timeout;
@@ -22,11 +25,21 @@ use crate::watch::Status;
 
 /// Bounds each wait for the API server, well within a webhook's timeout.
 const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(500);
+/// Any more that seem to be missing are only warned of.
+const MAX_LIVE_READS: usize = 32;
 
 pub(crate) struct Admission {
     pub(crate) sources: Sources,
     pub(crate) settings: Settings,
     pub(crate) metrics: Arc<Metrics>,
+}
+
+/// What a decision was made from.
+struct View {
+    catalog: Arc<Catalog>,
+    namespace: Fact<Arc<Namespace>>,
+    /// What the API server said of the objects that seemed to be missing.
+    confirmed: Vec<(Dependency, Presence)>,
 }
 
 impl Admission {
@@ -40,50 +53,63 @@ impl Admission {
             Subject::NewPod(pod) => {
                 let mut target = Target::new(pod, review.source(), review.namespace());
                 target.lot = review.lot();
-                self.decide(&target).await?
+                self.decide(&target).await?.0
             }
             Subject::UnreadablePod(cause) => Outcome::refused(Code::UnreadablePod, cause),
             Subject::Other => Outcome::skipped(Code::NotPodCreation, "only new pods get sidecars"),
         };
         self.metrics.count_outcome(&outcome);
+        if !review.dry_run {
+            self.metrics.count_findings(&outcome);
+        }
         log::decision(&review, &outcome);
         answer::write(&review, &outcome).map_err(|error| Rejection::internal(&error))
     }
 
-    async fn decide(&self, target: &Target<'_>) -> Result<Outcome, Rejection> {
-        let Sources { store, config_maps, namespaces, sets } = &self.sources;
+    /// A namespace, a definition or a dependency may have been written just before the pod that
+    /// needs it. So where one seems to be missing, the API server is asked, and the pod judged again.
+    async fn decide(&self, target: &Target<'_>) -> Result<(Outcome, View), Rejection> {
+        let Sources { store, namespaces, sets, .. } = &self.sources;
         // k8s-sidecar-injector's Deployments have no readiness probe, so pods arrive at once.
-        for status in self.sources.statuses() {
-            if status.is_starting() {
-                briefly(status.attempted()).await;
-            }
-            if status.blocks_admission() {
-                return Err(not_loaded(status.name));
-            }
+        if self.sources.statuses().any(Status::is_starting) {
+            briefly(join_all(self.sources.statuses().map(Status::attempted))).await;
         }
-        let mut namespace =
-            namespaces.as_ref().map_or(Fact::Unknown, |it| it.get(target.namespace));
-        let mut outcome = self.inject(target, &store.catalog(), &namespace);
+        if let Some(status) = self.sources.statuses().find(|it| it.blocks_admission()) {
+            return Err(not_loaded(status.name));
+        }
+        let namespace = namespaces.as_ref().map_or(Fact::Unknown, |it| it.get(target.namespace));
+        let mut view =
+            View { catalog: Arc::clone(&store.catalog()), namespace, confirmed: Vec::new() };
+        let mut outcome = self.inject(target, &view);
 
-        // A namespace or a definition may have been written just before the pod that needs it.
         let is_confined = !self.settings.namespace_selector.is_empty();
-        let may_be_stale = match namespace {
+        let may_be_stale = match view.namespace {
             Fact::Absent => {
                 is_confined || !outcome.has(Code::Injected) || outcome.has(Code::UnknownNamespace)
             }
             _ => outcome.has(Code::UnselectedNamespace),
         };
         if let Some(namespaces) = namespaces.as_ref().filter(|_| may_be_stale) {
-            namespace = match briefly(namespaces.read_live(target.namespace)).await {
-                Fact::Unknown => namespace,
-                live => live,
-            };
-            outcome = self.inject(target, &store.catalog(), &namespace);
+            match briefly(namespaces.read_live(target.namespace)).await {
+                Fact::Unknown => {}
+                live => view.namespace = live,
+            }
+            view.catalog = Arc::clone(&store.catalog());
+            outcome = self.inject(target, &view);
         }
-        if is_confined && !matches!(namespace, Fact::Present(_)) {
+        if is_confined && !matches!(view.namespace, Fact::Present(_)) {
             let cause = "Pillion cannot find the pod's namespace, to apply --namespace-selector";
             return Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause));
         }
+        if outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition) {
+            view.catalog = self.live_catalog().await?;
+            outcome = self.inject(target, &view);
+        }
+        if outcome.missing().next().is_some() {
+            view.confirmed = self.live_objects(target.namespace, &outcome).await;
+            outcome = self.inject(target, &view);
+        }
+
         if namespaces.as_ref().is_some_and(|it| it.status.is_pending())
             && outcome.has(Code::NotRequested)
         {
@@ -96,11 +122,11 @@ impl Admission {
                 .warnings
                 .push("Pillion cannot read SidecarSets yet, so it applied none".to_owned());
         }
-        let lacks_definition =
-            outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition);
-        if !lacks_definition {
-            return Ok(outcome);
-        }
+        Ok((outcome, view))
+    }
+
+    async fn live_catalog(&self) -> Result<Arc<Catalog>, Rejection> {
+        let Sources { store, config_maps, sets, .. } = &self.sources;
         if let Some(status) = self.sources.definition_statuses().find(|it| it.is_pending()) {
             return Err(not_loaded(status.name));
         }
@@ -109,17 +135,32 @@ impl Admission {
             briefly(join_all(readable.map(|source| source.read_live()))),
             briefly(join_all(sets.iter().map(|source| source.catch_up())))
         );
-        let newer = newer.iter().flatten().next();
-        Ok(self.inject(target, newer.unwrap_or(&store.catalog()), &namespace))
+        Ok(newer.into_iter().flatten().next().unwrap_or_else(|| Arc::clone(&store.catalog())))
     }
 
-    fn inject(
+    /// Those that the API server does not answer for in time stay in doubt, which refuses no pod.
+    async fn live_objects(
         &self,
-        target: &Target<'_>,
-        catalog: &Catalog,
-        namespace: &Fact<Arc<Namespace>>,
-    ) -> Outcome {
-        inject(target, catalog, Facts::new(namespace.as_deref()), &self.settings)
+        namespace: &str,
+        outcome: &Outcome,
+    ) -> Vec<(Dependency, Presence)> {
+        let read = |object: Dependency| async {
+            let objects = self.sources.objects.as_ref()?;
+            let presence = briefly(objects.read_live(namespace, &object)).await?;
+            Some((object, presence))
+        };
+        let missing: BTreeSet<_> = outcome.missing().cloned().collect();
+        join_all(missing.into_iter().take(MAX_LIVE_READS).map(read))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn inject(&self, target: &Target<'_>, view: &View) -> Outcome {
+        let objects = self.sources.known(&view.confirmed);
+        let facts = Facts::new(view.namespace.as_deref()).with_objects(&objects);
+        inject(target, &view.catalog, facts, &self.settings)
     }
 }
 

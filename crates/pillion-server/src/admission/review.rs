@@ -142,7 +142,7 @@ impl<'a> Review<'a> {
 }
 
 /// serde quotes the value that it did not expect, which may be a secret.
-fn describe(error: &serde_json::Error) -> String {
+pub(super) fn describe(error: &serde_json::Error) -> String {
     if error.classify() != Category::Data {
         return error.to_string();
     }

@@ -59,6 +59,19 @@ pub(crate) async fn client(options: &ClusterOptions) -> Result<Option<Client>, C
     };
     let Some(mut config) = config else { return Ok(None) };
     config.cluster_url = server.unwrap_or(config.cluster_url);
+    build(config).map(Some)
+}
+
+/// A client for a webhook that is registered by its URL. `None` if the CA is unusable.
+pub(crate) fn anonymous_client(url: hyper::Uri, ca_bundle: Option<&[u8]>) -> Option<Client> {
+    let mut config = Config::new(url);
+    let authorities = ca_bundle.map(pem::parse_many).transpose().ok()?;
+    config.root_cert =
+        authorities.map(|all| all.into_iter().map(pem::Pem::into_contents).collect());
+    build(config).ok()
+}
+
+fn build(mut config: Config) -> Result<Client, ClusterError> {
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     // The API server ends every watch by then, so a longer silence is a dead connection.
     config.read_timeout = Some(WATCH_DURATION + CONNECT_TIMEOUT);
@@ -69,7 +82,7 @@ pub(crate) async fn client(options: &ClusterOptions) -> Result<Option<Client>, C
         Some(name) => self_signed::client(&config, name),
         None => Client::try_from(config).map_err(Into::into),
     };
-    client.map(Some).map_err(|error| ClusterError::BuildClient(causes(&*error)))
+    client.map_err(|error| ClusterError::BuildClient(causes(&*error)))
 }
 
 /// A failed request, on one line.

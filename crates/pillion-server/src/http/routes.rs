@@ -34,6 +34,9 @@ pub(crate) enum Port {
 enum Route {
     Mutate,
     Validate,
+    Sidecars,
+    Standings,
+    Explain,
     Health,
     Ready,
     Metrics,
@@ -41,7 +44,7 @@ enum Route {
 
 pub(crate) struct Routes {
     pub(crate) admission: Arc<Admission>,
-    /// Where large reviews, and those of SidecarSets, are answered.
+    /// Where every body is answered but a small review of a pod.
     pub(crate) background: Handle,
     pub(crate) client_timeout: Duration,
     pub(crate) termination: Arc<Termination>,
@@ -60,6 +63,9 @@ impl Routes {
         let (handler, route) = match (port, request.uri().path()) {
             (Port::Webhook, "/mutate") => ("mutate", Route::Mutate),
             (Port::Webhook, "/validate") => ("validate", Route::Validate),
+            (Port::Webhook, "/sidecars") => ("sidecars", Route::Sidecars),
+            (Port::Webhook, "/standings") => ("standings", Route::Standings),
+            (Port::Webhook, "/explain") => ("explain", Route::Explain),
             (Port::Lifecycle, "/metrics") => ("metrics", Route::Metrics),
             (_, "/health") => ("health", Route::Health),
             (_, "/readyz") => ("readyz", Route::Ready),
@@ -78,9 +84,13 @@ impl Routes {
         let in_flight = self.admission.metrics.begin_request(handler, request.method());
         let is_http1 = request.version() < Version::HTTP_2;
         let is_review = matches!(route, Route::Mutate | Route::Validate);
-        let allowed = if is_review { "POST" } else { "GET, HEAD" };
+        let has_body = is_review || matches!(route, Route::Standings | Route::Explain);
+        let allowed = if has_body { "POST" } else { "GET, HEAD" };
         let result = match (route, request.method()) {
-            (_, &Method::POST) if is_review => self.review(route, request).await,
+            (_, &Method::POST) if has_body => self.review(route, request).await,
+            (Route::Sidecars, &Method::GET | &Method::HEAD) => {
+                self.admission.overview().map(|json| (JSON, json.into()))
+            }
             (Route::Health, &Method::GET | &Method::HEAD) => Ok((TEXT, "ok\n".into())),
             (Route::Ready, &Method::GET | &Method::HEAD) => self.readiness(),
             (Route::Metrics, &Method::GET | &Method::HEAD) => self.metrics(),
@@ -113,11 +123,13 @@ impl Routes {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("the Content-Type must be {JSON}"),
             )),
-            Ok(body) if matches!(route, Route::Validate) || body.len() > LARGE_REVIEW_BYTES => {
+            Ok(body) if !matches!(route, Route::Mutate) || body.len() > LARGE_REVIEW_BYTES => {
                 let admission = Arc::clone(&self.admission);
                 let answer = self.background.spawn(async move {
                     match route {
                         Route::Validate => admission.validate(&body).await,
+                        Route::Standings => admission.standings(&body),
+                        Route::Explain => admission.explain(&body).await,
                         _ => admission.review(&body).await,
                     }
                 });

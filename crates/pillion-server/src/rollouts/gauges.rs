@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use pillion_core::rollout::Plan;
 use pillion_core::set::Resolved;
-use prometheus::IntGaugeVec;
 
+use crate::gauge_family::Family;
 use crate::metrics::Metrics;
 
 pub(super) struct Gauges<'a> {
@@ -13,15 +13,12 @@ pub(super) struct Gauges<'a> {
     conditions: Family<'a>,
 }
 
-struct Family<'a> {
-    gauge: &'a IntGaugeVec,
-    shown: HashSet<Vec<String>>,
-}
-
 impl<'a> Gauges<'a> {
     pub(super) fn new(metrics: &'a Metrics) -> Self {
-        let family = |gauge| Family { gauge, shown: HashSet::new() };
-        Self { pods: family(&metrics.set_pods), conditions: family(&metrics.set_conditions) }
+        Self {
+            pods: Family::new(&metrics.set_pods),
+            conditions: Family::new(&metrics.set_conditions),
+        }
     }
 
     pub(super) fn show(&mut self, sets: &[Resolved], plans: &[Plan]) {
@@ -45,26 +42,5 @@ impl<'a> Gauges<'a> {
                 .iter()
                 .map(|it| (vec![*name, &*it.r#type, &*it.reason], it.holds().into()))
         }));
-    }
-}
-
-impl Family<'_> {
-    fn show<'v>(&mut self, values: impl Iterator<Item = (Vec<&'v str>, usize)>) {
-        let mut gone = std::mem::take(&mut self.shown);
-        for (labels, value) in values {
-            self.gauge.with_label_values(&labels).set(value.try_into().unwrap_or(i64::MAX));
-            let labels = labels.into_iter().map(str::to_owned).collect();
-            gone.remove(&labels);
-            self.shown.insert(labels);
-        }
-        for labels in gone {
-            drop(self.gauge.remove_label_values(&labels));
-        }
-    }
-}
-
-impl Drop for Family<'_> {
-    fn drop(&mut self) {
-        self.gauge.reset();
     }
 }

@@ -1,7 +1,5 @@
 //! Runs the planner on the leader, and carries out what it says.
 
-mod cache;
-mod events;
 mod gauges;
 mod pods;
 mod sets;
@@ -10,21 +8,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cache::Cache;
-use events::Events;
 use gauges::Gauges;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
-use kube::Client;
-use pillion_core::inject::Fact;
-use pillion_core::rollout::{Memory, Plan, World, plan};
+use kube::{Api, Client};
+use pillion_core::rollout::{DisruptionBudget, Memory, Plan, World, plan};
 use pillion_core::set::Resolved;
 pub(crate) use sets::store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
 use crate::admission::Admission;
-use crate::election::Leadership;
+use crate::cache::{Kept, Pods};
+use crate::events::Events;
+use crate::watch::{Status, Watch};
 
 /// Changes that come closer together than this share a pass.
 const SHORTEST_REST: Duration = Duration::from_millis(50);
@@ -34,33 +31,22 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 
 type Sets = watch::Receiver<Arc<[Resolved]>>;
 
-/// Does nothing if SidecarSets are off.
-pub(crate) fn start(
-    client: Client,
-    admission: Arc<Admission>,
-    mut leadership: Leadership,
-    stop: &CancellationToken,
-) {
-    let Some(mut sets) = admission.sources.sets.as_ref().map(|it| it.resolved()) else { return };
-    let run = async move {
-        // Pods are not watched for nothing.
-        while sets.wait_for(|sets| !sets.is_empty()).await.is_ok() {
-            if leadership.is_held() {
-                tokio::select! {
-                    () = lead(&client, &admission, sets.clone()) => {}
-                    () = leadership.changed() => {}
-                }
-            } else {
-                leadership.changed().await;
+pub(crate) async fn run(client: &Client, admission: &Admission, pods: &Pods, sets: Sets) {
+    let consequence = "rollouts wait until it works";
+    let status = &Status::of_controller("poddisruptionbudgets", consequence, &admission.metrics);
+    let budgets = &Kept::default();
+    let watch = Watch {
+        api: &Api::all(client.clone()),
+        labels: "",
+        fields: "",
+        status,
+        keep: |budget: PodDisruptionBudget| DisruptionBudget::new(&budget).map(Arc::new),
+        apply: |change| {
+            if budgets.apply(change) {
+                pods.injected_changed.notify_one();
             }
-        }
+        },
     };
-    tokio::spawn(stop.clone().run_until_cancelled_owned(run));
-}
-
-/// Each term lists pods afresh, and so sees all that the last leader wrote.
-async fn lead(client: &Client, admission: &Admission, sets: Sets) {
-    let cache = Cache::new(&admission.metrics);
     let mut controller = Controller {
         client,
         admission,
@@ -69,7 +55,7 @@ async fn lead(client: &Client, admission: &Admission, sets: Sets) {
         gauges: Gauges::new(&admission.metrics),
         complaints: HashSet::new(),
     };
-    tokio::join!(cache.follow(client, &admission.settings.keys), controller.run(&cache, sets));
+    tokio::join!(watch.run(), controller.run(pods, (budgets, status), sets));
 }
 
 struct Controller<'a> {
@@ -83,15 +69,20 @@ struct Controller<'a> {
 }
 
 impl Controller<'_> {
-    async fn run(&mut self, cache: &Cache, mut sets: Sets) {
+    async fn run(
+        &mut self,
+        pods: &Pods,
+        (budgets, status): (&Kept<DisruptionBudget>, &Status),
+        mut sets: Sets,
+    ) {
         let sources = &self.admission.sources;
         loop {
             let resolved = Arc::clone(&sets.borrow_and_update());
             let mut rest = ACTIVE_REST;
             // A budget cannot be kept, nor a pause obeyed, from a view that has stopped changing.
-            if cache.is_current() && sources.can_plan() {
+            if pods.status.is_watching() && status.is_watching() && sources.can_plan() {
                 let began = Instant::now();
-                let plans = self.plan(cache, &resolved);
+                let plans = self.plan(pods, &budgets.all(), &resolved);
                 let effort = began.elapsed();
                 self.gauges.show(&resolved, &plans);
                 let is_active = plans.iter().any(|it| it.is_active);
@@ -106,26 +97,29 @@ impl Controller<'_> {
             }
             tokio::select! {
                 () = sleep(rest) => {}
-                () = cache.changed.notified() => {}
+                () = pods.injected_changed.notified() => {}
                 () = sources.namespace_changed() => {}
                 _ = sets.changed() => {}
             }
         }
     }
 
-    fn plan(&mut self, cache: &Cache, sets: &[Resolved]) -> Vec<Plan> {
-        let ((pods, budgets), now) = (cache.snapshot(), now());
+    fn plan(
+        &mut self,
+        pods: &Pods,
+        budgets: &[Arc<DisruptionBudget>],
+        sets: &[Resolved],
+    ) -> Vec<Plan> {
+        let (pods, now) = (pods.injected.all(), now());
         let existing: HashSet<_> = pods.iter().map(|pod| &*pod.uid).collect();
         self.memory.keep_only(|uid| existing.contains(uid), now);
-        let namespaces = |name: &str| match self.admission.sources.namespaces.as_ref()?.get(name) {
-            Fact::Present(namespace) => Some(namespace),
-            _ => None,
-        };
+        let namespaces =
+            |name: &str| self.admission.sources.namespaces.as_ref()?.get(name).present();
         plan(&World {
             now,
             sets,
             pods: &pods,
-            budgets: &budgets,
+            budgets,
             namespaces: &namespaces,
             namespace: self.client.default_namespace(),
             settings: &self.admission.settings,

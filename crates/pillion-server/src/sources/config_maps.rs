@@ -85,6 +85,15 @@ impl ConfigMaps {
         Watch { api, labels, fields, status, keep: load, apply }.run().await;
     }
 
+    /// Which ConfigMaps of the user's these are, in words.
+    pub(super) fn describe(&self) -> Option<String> {
+        let namespace = self.api.namespace().filter(|_| self.source == Source::ConfigMaps)?;
+        Some(match &*self.labels {
+            "" => format!("the ConfigMaps in namespace {namespace}"),
+            labels => format!("the ConfigMaps labelled {labels} in namespace {namespace}"),
+        })
+    }
+
     /// A catalog of the ConfigMaps that exist now, if the store's lags. The caller bounds the wait.
     ///
     /// It serves only the requests that wait for it. The watch stays the store's one writer, so an
@@ -111,11 +120,12 @@ impl ConfigMaps {
 
 fn load(config_map: ConfigMap) -> Loaded {
     let name = format!("{}/{}", config_map.namespace().unwrap_or_default(), config_map.name_any());
-    let is_root_ca = config_map.name_any() == ROOT_CA;
+    let is_provided = config_map.annotations().keys().any(|key| key.ends_with("/provided-as"));
+    let is_other = is_provided || config_map.name_any() == ROOT_CA;
     let text = config_map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
     // `kubectl create configmap --from-file` puts a UTF-16 file here.
     let binary = config_map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
     let definitions =
-        formats::load_config_map(&name, text.chain(binary).filter(|_| !is_root_ca).collect());
+        formats::load_config_map(&name, text.chain(binary).filter(|_| !is_other).collect());
     Loaded { version: config_map.metadata.resource_version, definitions }
 }

@@ -58,15 +58,22 @@ pub fn manifest_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// A folder's files, remembering each one as it was read.
-struct Files {
+pub struct Files {
     folder: PathBuf,
     listed: Vec<String>,
     contents: BTreeMap<String, Result<Vec<u8>, String>>,
 }
 
 impl Files {
-    fn new(folder: &Path, listed: Vec<String>) -> Self {
+    /// `listed` are the names of those that the user meant. Others are read only if they are inherited
+    /// from.
+    pub fn new(folder: &Path, listed: Vec<String>) -> Self {
         Self { folder: folder.to_owned(), listed, contents: BTreeMap::new() }
+    }
+
+    /// The files that have been read because another inherits from them.
+    pub fn parents(&self) -> impl Iterator<Item = PathBuf> {
+        self.contents.keys().filter(|it| !self.listed.contains(it)).map(|it| self.folder.join(it))
     }
 
     fn listed_in(folder: &Path) -> io::Result<Self> {

@@ -1,17 +1,24 @@
 //! What admission knows: the catalog and the cluster's facts, kept current in the background.
 
+mod changes;
 mod config_maps;
 pub(crate) mod folder;
 mod live_read;
 mod namespaces;
+mod objects;
+mod providable;
 mod sidecar_sets;
 mod store;
 
 use std::sync::Arc;
 
+pub(crate) use changes::Changes;
 use config_maps::{ConfigMaps, Scope};
 use kube::Client;
 use namespaces::Namespaces;
+use objects::{Known, Objects};
+use pillion_core::dependency::{Dependency, Presence};
+use providable::Providable;
 use sidecar_sets::SidecarSets;
 use store::Store;
 use tokio_util::sync::CancellationToken;
@@ -26,6 +33,8 @@ pub(crate) struct Sources {
     pub(crate) config_maps: Vec<Arc<ConfigMaps>>,
     pub(crate) namespaces: Option<Arc<Namespaces>>,
     pub(crate) sets: Option<Arc<SidecarSets>>,
+    pub(crate) objects: Option<Arc<Objects>>,
+    pub(crate) changes: Arc<Changes>,
 }
 
 impl Sources {
@@ -58,7 +67,8 @@ impl Sources {
         };
         let namespaces = feature("namespaces", namespaces)?;
 
-        let store = Arc::new(Store::new(Arc::clone(metrics)));
+        let changes = Arc::new(Changes::default());
+        let store = Arc::new(Store::new(Arc::clone(metrics), Arc::clone(&changes)));
         let sets = match client {
             Some(client) => SidecarSets::follow(client, options, &store, metrics, stop),
             None if options.kruise => return Err(Error::NeedsCluster("--kruise")),
@@ -81,22 +91,45 @@ impl Sources {
             Ok(()) if client.is_none() => info!("no cluster is configured; using the folder alone"),
             Ok(()) => {}
         }
+        let objects = match (client, options.dependencies, options.secrets) {
+            (None, Switch::On, _) => return Err(Error::NoCluster("dependencies")),
+            (None, _, Switch::On) => return Err(Error::NoCluster("secrets")),
+            _ => client.map(|client| {
+                let providable = Providable::follow(client, options, (&store, &changes), stop);
+                Objects::follow(client, options, providable, (&changes, metrics), stop)
+            }),
+        };
         Ok(Self {
             config_maps: (config_maps.into_iter())
                 .map(|((client, status), scope)| {
                     ConfigMaps::follow(client, status, scope, &store, stop)
                 })
                 .collect(),
-            namespaces: namespaces
-                .map(|(client, status)| Namespaces::follow(client, status, options, stop)),
+            namespaces: namespaces.map(|(client, status)| {
+                Namespaces::follow(client, status, options, &changes, stop)
+            }),
             sets,
+            objects,
+            changes,
             store,
         })
     }
 
     /// How each watch is doing.
     pub(crate) fn statuses(&self) -> impl Iterator<Item = &Status> {
-        self.definition_statuses().chain(self.namespaces.iter().map(|source| &source.status))
+        (self.definition_statuses().chain(self.namespaces.iter().map(|source| &source.status)))
+            .chain(self.objects.iter().flat_map(|source| source.statuses()))
+    }
+
+    /// `confirmed` is what the API server has just said of some objects.
+    pub(crate) fn known<'a>(&'a self, confirmed: &'a [(Dependency, Presence)]) -> Known<'a> {
+        Known { objects: self.objects.as_deref(), confirmed }
+    }
+
+    /// Where definitions are looked for in the cluster, in words.
+    pub(crate) fn describe(&self) -> Option<String> {
+        let mut places = self.config_maps.iter().filter_map(|it| it.describe());
+        places.next().map(|config_maps| format!("{config_maps}, and no other namespace's"))
     }
 
     pub(crate) fn definition_statuses(&self) -> impl Iterator<Item = &Status> {

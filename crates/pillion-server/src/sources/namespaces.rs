@@ -10,6 +10,7 @@ use pillion_core::inject::{Fact, Keys, Namespace};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::Changes;
 use crate::Options;
 use crate::watch::{Change, Status, Watch};
 
@@ -28,6 +29,7 @@ impl Namespaces {
         client: Client,
         status: Status,
         options: &Options,
+        changes: &Arc<Changes>,
         stop: &CancellationToken,
     ) -> Arc<Self> {
         let keys = options.settings.keys.clone();
@@ -38,14 +40,19 @@ impl Namespaces {
             changed: Notify::new(),
             by_name: <_>::default(),
         });
-        tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
+        tokio::spawn(
+            stop.clone().run_until_cancelled_owned(Arc::clone(&source).run(Arc::clone(changes))),
+        );
         source
     }
 
-    async fn run(self: Arc<Self>) {
+    async fn run(self: Arc<Self>, changes: Arc<Changes>) {
         let keep = |metadata| self.reduce(&metadata);
         let apply = |change: Change<_>| {
-            change.apply_to(&mut self.by_name.write().unwrap_or_else(PoisonError::into_inner));
+            changes.apply(change, |change| {
+                change.apply_to(&mut self.by_name.write().unwrap_or_else(PoisonError::into_inner));
+                true
+            });
             self.changed.notify_one();
         };
         Watch { api: &self.api, labels: "", fields: "", status: &self.status, keep, apply }

@@ -8,6 +8,7 @@ use pillion_core::catalog::{Catalog, Definitions};
 use pillion_core::diagnostic::Severity;
 use tracing::{error, info, warn};
 
+use super::Changes;
 use crate::metrics::Metrics;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,11 +23,12 @@ pub(crate) struct Store {
     catalog: ArcSwap<Catalog>,
     by_source: Mutex<BTreeMap<Source, Definitions>>,
     metrics: Arc<Metrics>,
+    changes: Arc<Changes>,
 }
 
 impl Store {
-    pub(super) fn new(metrics: Arc<Metrics>) -> Self {
-        Self { catalog: ArcSwap::default(), by_source: Mutex::default(), metrics }
+    pub(super) fn new(metrics: Arc<Metrics>, changes: Arc<Changes>) -> Self {
+        Self { catalog: ArcSwap::default(), by_source: Mutex::default(), metrics, changes }
     }
 
     pub(crate) fn catalog(&self) -> Guard<Arc<Catalog>> {
@@ -49,6 +51,7 @@ impl Store {
         let next = Arc::new(previous.updated(&by_source.values().collect()));
         self.catalog.store(Arc::clone(&next));
         self.metrics.count_definitions(&next);
+        self.changes.everywhere();
         log_changes(&previous, &next);
     }
 }

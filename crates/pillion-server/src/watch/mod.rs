@@ -48,6 +48,21 @@ impl<T> Change<T> {
     }
 }
 
+impl<A, B> Change<(A, B)> {
+    /// The same change, for each of two views of the objects.
+    pub(crate) fn unzip(self) -> (Change<A>, Change<B>) {
+        match self {
+            Self::All(all) => {
+                let (one, other) =
+                    all.into_iter().map(|(name, (a, b))| ((name.clone(), a), (name, b))).unzip();
+                (Change::All(one), Change::All(other))
+            }
+            Self::Put(name, (a, b)) => (Change::Put(name.clone(), a), Change::Put(name, b)),
+            Self::Delete(name) => (Change::Delete(name.clone()), Change::Delete(name)),
+        }
+    }
+}
+
 pub(crate) struct Watch<'a, K, Keep, Apply> {
     pub(crate) api: &'a Api<K>,
     /// A label selector.

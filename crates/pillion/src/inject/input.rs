@@ -13,7 +13,7 @@ use crate::terminal;
 
 const MAX_MANIFEST_MIB: u64 = 256;
 
-pub(super) fn manifests(paths: &[PathBuf]) -> anyhow::Result<Manifests> {
+pub(crate) fn manifests(paths: &[PathBuf]) -> anyhow::Result<Manifests> {
     let mut manifests = Manifests::default();
     for path in paths {
         let files = if path.is_dir() { manifest_files(path) } else { Ok(vec![path.clone()]) };

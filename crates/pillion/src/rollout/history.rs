@@ -1,12 +1,11 @@
 //! `pillion rollout history`.
 
 use pillion_core::set::Revision;
-use pillion_core::text::Printable;
 use pillion_server::Rollout;
 use serde_json::{Map, Value, json};
 
 use super::Format;
-use crate::{Verdict, terminal};
+use crate::{Verdict, report, terminal};
 
 pub(super) fn show(rollout: &Rollout, format: Format) -> anyhow::Result<Verdict> {
     let text = match format {
@@ -48,31 +47,19 @@ fn to_json(revision: &Revision, rollout: &Rollout) -> Value {
 }
 
 fn table(rollout: &Rollout) -> String {
-    let mut rows = vec![["REVISION", "NAME", "VERSION", "ROLE", "IMAGES"].map(str::to_owned)];
-    for revision in &rollout.history {
+    let row = |revision: &Revision| {
         let images: Vec<_> =
             revision.images().map(|(name, image)| format!("{name}={image}")).collect();
-        let cells = [
+        [
             revision.number().to_string(),
             revision.name().to_owned(),
             revision.state.versions.join(","),
             roles(revision, rollout).join(","),
             images.join(","),
-        ];
-        rows.push(cells.map(|cell| {
-            if cell.is_empty() { "-".to_owned() } else { Printable(&cell).to_string() }
-        }));
-    }
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.len())).max().unwrap_or_default()
+        ]
     };
-    let line = |row: &[String; 5]| {
-        let cells: Vec<_> = row
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| format!("{cell:0$}", width(column)))
-            .collect();
-        cells.join("   ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    report::table(
+        ["REVISION", "NAME", "VERSION", "ROLE", "IMAGES"],
+        rollout.history.iter().map(row),
+    )
 }

@@ -4,15 +4,14 @@ mod history;
 mod status;
 mod steer;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use jiff::SignedDuration;
-use pillion_core::syntax::DNS_LABEL;
-use pillion_server::{ClusterOptions, Remote};
 
 use crate::Verdict;
+use crate::cluster_flags::{ClusterFlags, parse_name};
+use crate::report::Format;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -22,13 +21,8 @@ pub(crate) struct Flags {
     #[command(subcommand)]
     command: Command,
 
-    /// [default: $KUBECONFIG, else ~/.kube/config]
-    #[arg(long, value_name = "FILE", global = true)]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context
-    #[arg(long, value_name = "NAME", global = true)]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// Pillion's namespace, which holds the revisions [default: found from the set]
     #[arg(short, long, value_name = "NAME", global = true, value_parser = parse_name)]
@@ -81,17 +75,8 @@ struct SetName {
     name: String,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub(crate) fn run(flags: Flags) -> anyhow::Result<Verdict> {
-    let mut options = ClusterOptions::default();
-    (options.kubeconfig, options.context, options.reads_home) =
-        (flags.kubeconfig, flags.context, true);
-    let remote = &Remote::connect(&options, flags.namespace)?;
+    let remote = &flags.cluster.connect(flags.namespace)?;
     match flags.command {
         Command::Status { set, watch, timeout, output } => {
             // As for kubectl, 0 means never.
@@ -115,8 +100,4 @@ fn parse_set_name(text: &str) -> Result<String, String> {
         }
         _ => parse_name(text),
     }
-}
-
-fn parse_name(text: &str) -> Result<String, String> {
-    DNS_LABEL.check(text).map(|()| text.to_owned())
 }

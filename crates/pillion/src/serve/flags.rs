@@ -12,6 +12,7 @@ use pillion_core::syntax::{DNS_LABEL, LABEL_KEY, LABEL_VALUE};
 use pillion_server::{CertificateFiles, Options};
 
 use super::certificate_flags::{CertificateFlags, parse_object_name};
+use super::dependency_flags::DependencyFlags;
 use super::logging;
 use crate::injection_flags::InjectionFlags;
 
@@ -25,6 +26,8 @@ pub(crate) struct Flags {
     certificate: CertificateFlags,
     #[command(flatten)]
     sources: Sources,
+    #[command(flatten)]
+    dependencies: DependencyFlags,
     #[command(flatten)]
     injection: InjectionFlags,
 
@@ -136,7 +139,7 @@ struct Sources {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Switch {
+pub(super) enum Switch {
     Auto,
     On,
     Off,
@@ -191,6 +194,7 @@ impl Flags {
         options.cluster.server = text(sources.master_url);
         options.settings = injection.settings();
         options.settings.namespace_selector = self.namespace_selector.unwrap_or_default();
+        self.dependencies.apply_to(&mut options);
         if options.namespaces == pillion_server::Switch::Off
             && !options.settings.namespace_selector.is_empty()
         {

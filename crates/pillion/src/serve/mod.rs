@@ -1,6 +1,7 @@
 //! `pillion serve`.
 
 mod certificate_flags;
+mod dependency_flags;
 pub(crate) mod drop_in;
 mod flags;
 mod json_log;

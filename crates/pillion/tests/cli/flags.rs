@@ -74,6 +74,8 @@ fn a_server_that_cannot_start_says_which_flag_is_at_fault() {
         ("--watch-configmaps=on", "--watch-configmaps is on, but no cluster is configured"),
         ("--kubeconfig=absent", "cannot use the kubeconfig: failed to read kubeconfig from"),
         ("--kubeconfig=broken", "the kubeconfig is not valid"),
+        ("--watch-secrets=on", "--watch-secrets is on, but no cluster is configured"),
+        ("--provide-grace=7d", "as in 168h"),
         ("--master-url=host:6443", "is not a URL"),
         ("--leader-lease=a", "--leader-lease needs a cluster"),
         ("--namespace-selector=a=b", "--namespace-selector needs a cluster"),
@@ -98,6 +100,9 @@ fn the_manual_names_every_flag() {
     for (command, page) in [
         ("serve", include_str!("../../../../docs/serve.md")),
         ("inject", include_str!("../../../../docs/inject.md")),
+        ("check", include_str!("../../../../docs/check.md")),
+        ("status", include_str!("../../../../docs/status.md")),
+        ("explain", include_str!("../../../../docs/status.md")),
     ] {
         let help = pillion(&[command, "-h"], "").1.stdout;
         let flags =

@@ -4,8 +4,11 @@
 
 mod admission;
 mod certificates;
+mod dependencies;
 mod election;
+mod inspection;
 mod permissions;
+mod providing;
 mod sidecar_sets;
 #[path = "../support/mod.rs"]
 mod support;
@@ -35,6 +38,14 @@ fn install(cluster: &ControlPlane, kubeconfig: &Path, flags: &[&str]) -> Server 
 
 fn kubectl(cluster: &ControlPlane, command: &str) -> String {
     cluster.run(command).unwrap()
+}
+
+/// Creates a namespace, and waits until it takes pods.
+fn add_namespace(cluster: &ControlPlane, name: &str, labels: &Value) {
+    let metadata = json!({"name": name, "labels": labels});
+    cluster.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).unwrap();
+    let account = format!("get serviceaccount default --namespace {name}");
+    testkit::wait_until("its service account", || Ok(cluster.run(&account).is_ok())).unwrap();
 }
 
 /// A ConfigMap that the server selects.

@@ -42,6 +42,12 @@ impl Cluster {
         self.shell(&manual::commands(page, heading))
     }
 
+    /// Runs the release's own binary, with arguments that have single spaces between.
+    pub(crate) fn pillion(&self, command: &str) -> Output {
+        let (binary, args) = (release::file("pillion"), command.split(' ').collect::<Vec<_>>());
+        self.execute("env", &[&[binary.to_str().unwrap()], &*args].concat(), "").unwrap()
+    }
+
     /// Installs or upgrades the release `pillion` in the namespace `pillion`.
     #[track_caller]
     pub(crate) fn install(&self, values: &Value) {

@@ -8,7 +8,7 @@ use testkit::{Certificate, wait_until};
 use crate::cluster::*;
 use crate::release::{self, CHART};
 use crate::stream::assert_undisturbed;
-use crate::support::{assert_holds, definition, sidecar_set};
+use crate::support::{assert_holds, definition, deployment, sidecar_set};
 
 /// What a private GKE cluster's control plane can reach of its pods. It answers those that
 /// call it, so a SYN-ACK passes.
@@ -18,22 +18,6 @@ nft add chain inet control_plane out '{ type filter hook output priority 0; }'
 nft add rule inet control_plane out ip daddr 10.244.0.0/22 tcp dport != '{ 443, 10250 }' \
   tcp flags '& (syn | ack)' == syn drop";
 const NEWER_LOGGER: &str = "example.test/busybox:3";
-
-fn deployment(request: &str) -> Value {
-    let labels = json!({"app": "shop"});
-    json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": "shop"},
-        "spec": {
-            "selector": {"matchLabels": labels},
-            "template": {
-                "metadata": {"labels": labels, "annotations": {"pillion.dev/request": request}},
-                "spec": {"containers": [{"name": "app", "image": APP}]},
-            },
-        },
-    })
-}
 
 fn logger_of(image: &str) -> Value {
     json!({"logger": {"containers": [{"name": "logger", "image": image}]}})
@@ -56,9 +40,12 @@ fn a_release_lives_its_life_behind_a_firewall_and_under_the_restricted_level() {
     assert!(reach(&format!("{replica}:9000")).is_err(), "the firewall is not in place");
 
     // With no wait for admission: once Helm returns, the next pod must get its sidecar.
-    cluster.apply(&deployment("logger")).unwrap();
+    let mut template = requesting("default", "logger");
+    template["spec"]["schedulerName"] = json!("default-scheduler");
+    cluster.apply(&deployment("shop", &template, 1)).unwrap();
     cluster.run("rollout status deployment/shop --timeout=2m").unwrap();
     assert_eq!(cluster.run("exec deployment/shop -c logger -- cat /version").unwrap(), "2");
+    assert_holds(&cluster.pillion("status").text().unwrap(), "logger:latest   valid        1 ");
 
     let metadata = json!({"name": "mine", "namespace": "pillion", "labels": {"app": "pillion"}});
     let data = json!({"mine.yaml": definition("mine", NEWER_LOGGER)});
@@ -132,8 +119,8 @@ fn rendered_manifests_apply_without_helm_and_show_no_drift() {
         "get secret/other -n pillion",
         "create secrets -n pillion",
         "update lease/other -n pillion",
-        "list configmaps -n default",
-        "update configmaps -n pillion",
+        "list secrets -n default",
+        "create serviceaccounts -n default",
         "patch mutatingwebhookconfiguration/other",
         "patch namespaces",
         "delete pods",

@@ -6,10 +6,12 @@
 
 mod availability;
 mod cluster;
+mod dependencies;
 mod distribution;
 mod installing;
 mod manual;
 mod migration;
+mod monitoring;
 mod outage;
 mod release;
 mod rendering;

@@ -43,6 +43,8 @@ fn the_image_runs_in_the_old_deployment() {
     let name = pod["metadata"]["name"].as_str().unwrap();
     let proxy = format!("get --raw /api/v1/namespaces/kube-system/pods/{name}:9000/proxy/metrics");
     assert!(cluster.run(&proxy).unwrap().contains(r#"injections{reason="all_groovy""#));
+    let status = cluster.pillion("status").text().unwrap();
+    assert!(status.contains("logger:latest   valid"), "{status}");
     let version = cluster.run(&format!("exec {OLD} -- k8s-sidecar-injector --version")).unwrap();
     assert_eq!(version, concat!("pillion ", env!("CARGO_PKG_VERSION"), "\n"));
 }

@@ -11,7 +11,7 @@ use testkit::binaries::NodeBinaries;
 use crate::release;
 use crate::support::{assert_holds, pillion, pod};
 
-fn run(program: &str, args: &[&str], input: &str) -> Output {
+pub(crate) fn run(program: &str, args: &[&str], input: &str) -> Output {
     let home = TempDir::new().unwrap();
     let mut command = Command::new(NodeBinaries::obtain().unwrap().program(program).unwrap());
     Output::of(command.env_clear().env("HOME", home.path()).args(args), input.as_bytes()).unwrap()
@@ -27,7 +27,7 @@ fn render(values: &Value) -> String {
     helm(&["template", "pillion"], values).text().unwrap()
 }
 
-fn objects(values: &Value, kind: &str) -> Vec<Value> {
+pub(crate) fn objects(values: &Value, kind: &str) -> Vec<Value> {
     let to_json = ["patch", "--local", "--type=merge", "--patch={}", "--output=json", "-f-"];
     let text = run("kubectl", &to_json, &render(values)).text().unwrap();
     let objects = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
@@ -42,6 +42,8 @@ fn with_every_option() -> Value {
         "certificates": {"source": "cert-manager"},
         "serviceMonitor": {"enabled": true},
         "networkPolicy": {"enabled": true},
+        "prometheusRule": {"enabled": true},
+        "dashboard": {"enabled": true},
     })
 }
 
@@ -75,6 +77,9 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         (json!({"certificates": {"source": "files"}}), "secretName must name a Secret"),
         (json!({"certificates": {"files": {"secretName": "a"}}}), "would be ignored"),
         (json!({"namespaceSelector": {"matchExpressions": exists_with_values}}), "take none"),
+        (json!({"provides": {"gracePeriod": "7d"}}), "as in 168h"),
+        (json!({"provides": {"secrets": true}, "watchPods": false}), "because watchPods is false"),
+        (json!({"onMissingDependency": "Ignore"}), "/onMissingDependency"),
         (json!({"sidecars": {"a": "name: a", "a.yaml": "name: b"}}), "both stand for the file"),
     ] {
         let error = helm(&["template", "pillion"], &values).text().unwrap_err();
@@ -96,12 +101,39 @@ fn both_failure_policies_are_values() {
 
 #[test]
 fn a_feature_that_is_off_has_no_permissions() {
-    let values = json!({"watchNamespaces": false, "certificates": {"source": "cert-manager"}, "sidecarSets": {"enabled": false}});
+    let values = json!({"watchNamespaces": false, "certificates": {"source": "cert-manager"}, "sidecarSets": {"enabled": false}, "preflight": {"enabled": false}, "watchPods": false});
     assert!(objects(&values, "ClusterRole").is_empty());
     let roles = objects(&values, "Role");
     let rules = roles.iter().flat_map(|role| role["rules"].as_array().unwrap());
     let resources: Vec<_> = rules.map(|rule| rule["resources"].clone()).collect();
     assert_eq!(resources, [json!(["leases"]), json!(["configmaps"]), json!(["configmaps"])]);
+}
+
+#[test]
+fn secrets_of_other_namespaces_are_out_of_reach_until_a_value_says_otherwise() {
+    let verbs = |values| {
+        let role = objects(&values, "ClusterRole").remove(0);
+        let rules = role["rules"].as_array().unwrap().iter();
+        let on_secrets = rules.filter(|it| it["resources"].to_string().contains("secrets"));
+        on_secrets.map(|rule| rule["verbs"].clone()).collect::<Value>()
+    };
+    assert_eq!(verbs(json!({})), json!([]));
+    assert_eq!(verbs(json!({"preflight": {"secrets": true}})), json!([["get", "list", "watch"]]));
+    assert_holds(&verbs(json!({"provides": {"secrets": true}})).to_string(), "create");
+}
+
+#[test]
+fn a_release_that_reuses_older_values_gets_the_defaults_of_newer_ones() {
+    let newer = [
+        "onMissingDependency",
+        "preflight",
+        "provides",
+        "watchPods",
+        "prometheusRule",
+        "dashboard",
+    ];
+    let absent: Value = newer.into_iter().map(|name| (name, Value::Null)).collect();
+    assert_eq!(render(&absent), render(&json!({})));
 }
 
 #[test]

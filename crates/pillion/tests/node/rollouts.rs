@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use testkit::{Output, wait_for, wait_until};
 
 use crate::cluster::*;
-use crate::release;
 use crate::support::{assert_holds, images, sidecar_set};
 
 fn image(tag: &str) -> String {
@@ -36,14 +35,7 @@ impl Cluster {
     }
 
     fn rollout(&self, command: &str) -> Output {
-        let binary = release::file("pillion");
-        self.execute(
-            "env",
-            &[&[binary.to_str().unwrap(), "rollout"], &*command.split(' ').collect::<Vec<_>>()]
-                .concat(),
-            "",
-        )
-        .unwrap()
+        self.pillion(&format!("rollout {command}"))
     }
 
     /// Applies a set, and gives the last line of its rollout.

@@ -32,6 +32,18 @@ pub(crate) fn pod(request: &str) -> Value {
     })
 }
 
+/// A Deployment of pods like this one, labelled `app: <name>`.
+pub(crate) fn deployment(name: &str, pod: &Value, replicas: u8) -> Value {
+    let labels = json!({"app": name});
+    let metadata = json!({"labels": labels, "annotations": pod["metadata"]["annotations"]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": {"metadata": metadata, "spec": pod["spec"]}},
+    })
+}
+
 /// A native set for pods labelled `app: shop`, of one container that has its name. `spec` is merged in.
 pub(crate) fn sidecar_set(name: &str, image: &str, spec: &Value) -> Value {
     let mut whole = json!({"selector": {"matchLabels": {"app": "shop"}}, "containers": [{"name": name, "image": image}]});

@@ -8,7 +8,7 @@ use super::{Binaries, DEFAULT_VERSION, cached, conda, debian, find, system_progr
 use crate::sandbox::Sandbox;
 
 const FROM_CONDA: [&str; 4] = ["kubernetes-node=1.34", "kubernetes-helm=4", "runc", "cni-plugins"];
-const FROM_DEBIAN: [&str; 2] = ["containerd", "busybox-static"];
+const FROM_DEBIAN: [&str; 3] = ["containerd", "busybox-static", "prometheus"];
 
 /// The folders that hold them.
 #[derive(Debug, Clone)]
@@ -21,7 +21,8 @@ impl NodeBinaries {
     pub fn obtain() -> Result<Self> {
         Sandbox::check()?;
         system_program("nft")?;
-        let files = ["bin/kubelet", "bin/helm", "debian/usr/bin/containerd"];
+        let files =
+            ["bin/kubelet", "bin/helm", "debian/usr/bin/containerd", "debian/usr/bin/promtool"];
         let prefix = cached(&format!("node-{DEFAULT_VERSION}"), &files, |prefix| {
             conda::install(DEFAULT_VERSION, &FROM_CONDA, prefix)?;
             debian::unpack(&FROM_DEBIAN, &prefix.join("debian"))

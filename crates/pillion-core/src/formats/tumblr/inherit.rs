@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::read_layer;
+use crate::dependency::Terms;
 use crate::diagnostic::{Diagnostic, Report};
 use crate::document::{self, Kind, Node};
 use crate::formats::Shelf;
@@ -31,12 +32,15 @@ impl Parents {
         path: &str,
         shelf: &mut dyn Shelf,
         report: &mut Report,
-    ) -> Result<Spec, Diagnostic> {
+    ) -> Result<(Spec, Terms), Diagnostic> {
         let at = layer.get("inherits").map(|node| node.position);
         let lineage = self.lineage(layer, path, shelf, report);
-        let mut spec = Spec::default();
+        let (mut spec, mut terms) = (Spec::default(), Terms::default());
         for layer in lineage.map_err(|message| report.error(at, message))?.iter().rev() {
             merge(&mut spec, layer);
+            let mut own = Terms::read(layer, &mut Report::unread());
+            own.on_missing = own.on_missing.or(terms.on_missing);
+            terms = own.also_providing(&terms);
         }
         let containers = spec.init_containers.iter().chain(&spec.containers);
         let repeat = (repeated(containers, "name").map(|name| ("container name", name)))
@@ -46,7 +50,7 @@ impl Parents {
                 let value = Quoted(value);
                 Err(report.error(at, format!("the {what} {value} repeats an inherited one")))
             }
-            None => Ok(spec),
+            None => Ok((spec, terms)),
         }
     }
 

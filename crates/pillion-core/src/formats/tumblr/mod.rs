@@ -2,20 +2,27 @@
 
 mod inherit;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub(super) use inherit::Parents;
+use serde_json::Map;
 
 use super::{Shelf, validate};
-use crate::diagnostic::{Diagnostic, Report};
+use crate::catalog::Good;
+use crate::dependency::{Terms, TermsFields};
+use crate::diagnostic::{Diagnostic, Position, Report};
 use crate::document::{Kind, Node};
 use crate::inject::OPT_OUT;
+use crate::json::text;
 use crate::name::Name;
-use crate::schema::{Shape, conform};
+use crate::pod::List;
+use crate::schema::{Shape, conform, schema_of};
 use crate::sidecar::{Sidecar, Spec};
 
 static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
-    Shape::object([("name", Shape::String), ("inherits", Shape::String)]).joined(super::pod_parts())
+    Shape::object([("name", Shape::String), ("inherits", Shape::String)])
+        .joined(super::pod_parts())
+        .joined(Shape::from_schema(&schema_of::<TermsFields>(), &Map::new()))
 });
 
 /// Compiles the document at `path`. If it is broken, gives its name, if it has one, and its first
@@ -26,7 +33,7 @@ pub(super) fn compile(
     shelf: &mut dyn Shelf,
     parents: &mut Parents,
     report: &mut Report,
-) -> Result<Sidecar, (Option<Name>, Diagnostic)> {
+) -> Result<Good, (Option<Name>, Diagnostic)> {
     let layer = read_layer(root, report);
     let error = report.first_error().cloned();
     if let (Some(error), false) = (&error, matches!(layer.kind, Kind::Map(_))) {
@@ -37,11 +44,18 @@ pub(super) fn compile(
         (name, None) => name.map_err(|error| (None, error))?,
     };
     match parents.resolve(&layer, path, shelf, report) {
-        Ok(spec) => {
+        Ok((spec, terms)) => {
             if spec == Spec::default() && report.doubt.is_none() {
                 report.doubt(layer.position, "the definition adds nothing to a pod");
             }
-            Ok(Sidecar::new(name, spec))
+            Ok(Good {
+                origin: report.origin.clone(),
+                loose_mounts: loose_mounts(&layer, &spec),
+                sidecar: Arc::new(Sidecar::new(name, spec, terms)),
+                targeting: None,
+                doubt: report.doubt.take(),
+                outdated_by: None,
+            })
         }
         Err(error) => Err((Some(name), error)),
     }
@@ -51,7 +65,22 @@ pub(super) fn compile(
 fn read_layer(root: &Node, report: &mut Report) -> Node {
     let layer = conform(root, &SHAPE, report);
     validate::layer(&layer, report);
+    // A value of the wrong type has been reported already.
+    if report.first_error().is_none() {
+        Terms::read(&layer, report);
+    }
     layer
+}
+
+/// An inherited mount has the place of the whole definition.
+fn loose_mounts(layer: &Node, spec: &Spec) -> Vec<(String, Position)> {
+    let containers = List::ALL.into_iter().flat_map(|list| layer.list(list.field()));
+    let mounts = containers.chain([layer]).flat_map(|it| it.list("volumeMounts"));
+    let place = |name| mounts.clone().find(|it| it.text("name") == Some(name)).unwrap_or(layer);
+    (spec.mounted().into_iter())
+        .filter(|name| !spec.volumes.iter().any(|volume| text(volume, "name") == *name))
+        .map(|name| (name.to_owned(), place(name).position))
+        .collect()
 }
 
 fn name(layer: &Node, report: &mut Report) -> Result<Name, Diagnostic> {

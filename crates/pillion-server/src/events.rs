@@ -1,4 +1,6 @@
-//! Events on sets and pods. One that cannot be written is dropped: the status and the log have it.
+//! Events on sets, pods and workloads. One that cannot be written is dropped: the status or the pod has it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
@@ -14,14 +16,14 @@ use crate::cluster::{self, MANAGER};
 
 const MAX_MESSAGE_CHARS: usize = 1000;
 
-pub(super) struct Events(Client);
+pub(crate) struct Events(Client);
 
 impl Events {
-    pub(super) fn new(client: &Client) -> Self {
+    pub(crate) fn new(client: &Client) -> Self {
         Self(client.clone())
     }
 
-    pub(super) async fn on_set(
+    pub(crate) async fn on_set(
         &self,
         set: &SetObject,
         is_trouble: bool,
@@ -29,16 +31,31 @@ impl Events {
         message: &str,
     ) {
         let subject = reference([&set.api_version, "SidecarSet", &set.name, &set.uid], None);
-        self.create(subject, is_trouble, reason, message).await;
+        self.create(None, subject, is_trouble, reason, message).await;
     }
 
-    pub(super) async fn on_pod(&self, pod: &Pod, is_trouble: bool, reason: &str, message: &str) {
+    pub(crate) async fn on_pod(&self, pod: &Pod, is_trouble: bool, reason: &str, message: &str) {
         let subject = reference(["v1", "Pod", &pod.name, &pod.uid], Some(&pod.namespace));
-        self.create(subject, is_trouble, reason, message).await;
+        self.create(None, subject, is_trouble, reason, message).await;
+    }
+
+    /// Its name follows from its content, so a new leader cannot tell the same again.
+    pub(crate) async fn warn_once(&self, subject: ObjectReference, reason: &str, message: &str) {
+        let mut hasher = DefaultHasher::new();
+        (&subject.uid, message).hash(&mut hasher);
+        self.create(
+            Some(format!("pillion.{:016x}", hasher.finish())),
+            subject,
+            true,
+            reason,
+            message,
+        )
+        .await;
     }
 
     async fn create(
         &self,
+        name: Option<String>,
         subject: ObjectReference,
         is_trouble: bool,
         reason: &str,
@@ -49,7 +66,12 @@ impl Events {
         let now = Some(Time(Timestamp::now()));
         let event = Event {
             metadata: ObjectMeta {
-                generate_name: subject.name.as_ref().map(|it| format!("{it}-")),
+                generate_name: subject
+                    .name
+                    .as_ref()
+                    .filter(|_| name.is_none())
+                    .map(|it| format!("{it}-")),
+                name,
                 ..<_>::default()
             },
             involved_object: subject,
@@ -68,7 +90,7 @@ impl Events {
     }
 }
 
-fn reference(identity: [&str; 4], namespace: Option<&str>) -> ObjectReference {
+pub(crate) fn reference(identity: [&str; 4], namespace: Option<&str>) -> ObjectReference {
     let [api_version, kind, name, uid] = identity.map(|it| Some(it.to_owned()));
     ObjectReference {
         api_version,

@@ -1,46 +1,15 @@
-//! A set and its history, for commands that run outside the cluster.
+//! A set and its history.
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
+use kube::Api;
 use kube::api::ListParams;
-use kube::{Api, Client};
 use pillion_core::set::{Revision, SET_LABEL, SetObject, Status};
 use serde_json::json;
-use tokio::runtime::{Builder, Runtime};
 
-use crate::{ClusterError, ClusterOptions, cluster, rollouts, set_api};
-
-/// Why a command cannot be carried out.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum RemoteError {
-    /// The kubeconfig is unusable.
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-    /// There is none.
-    #[error("no cluster is configured; set --kubeconfig or KUBECONFIG")]
-    NoCluster,
-    /// Threads cannot be started.
-    #[error("cannot start threads")]
-    StartThreads(#[from] std::io::Error),
-    /// Neither kind of set has that name.
-    #[error("the cluster has no SidecarSet named {0}")]
-    NoSuchSet(String),
-    /// Several namespaces claim to hold its history.
-    #[error("its revisions are in several namespaces ({0}); name Pillion's with --namespace")]
-    Ambiguous(String),
-    /// A request failed.
-    #[error("cannot {0}: {1}")]
-    Request(&'static str, String),
-}
-
-/// A client for rollouts.
-pub struct Remote {
-    client: Client,
-    namespace: Option<String>,
-    runtime: Runtime,
-}
+use super::{Remote, RemoteError, failed_to};
+use crate::{rollouts, set_api};
 
 /// A set at one moment.
 #[derive(Debug)]
@@ -60,16 +29,6 @@ impl Rollout {
 }
 
 impl Remote {
-    /// `namespace` is Pillion's. With `None` it is found out.
-    pub fn connect(
-        options: &ClusterOptions,
-        namespace: Option<String>,
-    ) -> Result<Self, RemoteError> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(cluster::client(options))?.ok_or(RemoteError::NoCluster)?;
-        Ok(Self { client, namespace, runtime })
-    }
-
     /// The native set of that name, or else OpenKruise's.
     pub fn read(&self, name: &str) -> Result<Rollout, RemoteError> {
         self.runtime.block_on(async {
@@ -118,8 +77,4 @@ impl Remote {
         }
         Err(RemoteError::NoSuchSet(name.to_owned()))
     }
-}
-
-fn failed_to(step: &'static str) -> impl Fn(kube::Error) -> RemoteError {
-    move |error| RemoteError::Request(step, cluster::describe(&error))
 }

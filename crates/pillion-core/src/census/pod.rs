@@ -1,0 +1,137 @@
+//! The little of a running pod that says which sidecars it should have, and which it has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::dependency::{ContainerSpec, Dependency, Kind};
+use crate::inject::{Keys, MIRROR_ANNOTATION, Record};
+use crate::observed::{PodSpec, PodStatus, seconds};
+use crate::pod::{self, Metadata, Text};
+use crate::text::truncate;
+
+const MAX_MESSAGE_CHARS: usize = 300;
+
+type Pairs = Box<[(Box<str>, Box<str>)]>;
+
+/// A pod. It holds no env values, and `pillion status` sends it to the server as JSON.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Pod {
+    /// Its namespace.
+    pub namespace: Box<str>,
+    /// Its name.
+    pub name: Box<str>,
+    /// Its UID.
+    pub uid: Box<str>,
+    /// When it was created, in Unix seconds.
+    pub created: i64,
+    /// Its controller.
+    #[serde(skip)]
+    pub controller: Option<Box<OwnerReference>>,
+    /// The objects that it uses, the optional ones too.
+    pub references: Box<[Dependency]>,
+    labels: Pairs,
+    /// Those that could be Pillion's, under any prefix.
+    annotations: Pairs,
+    pub(super) containers: Box<[Box<str>]>,
+    /// The containers that the kubelet cannot run, each with its reason.
+    pub(super) failures: Pairs,
+    pub(super) is_pending: bool,
+    pub(super) is_terminating: bool,
+}
+
+impl Pod {
+    /// Keeps what matters of a pod.
+    pub fn new(metadata: &ObjectMeta, spec: &PodSpec, status: &PodStatus) -> Self {
+        let text = |text: &Option<String>| text.as_deref().unwrap_or_default().into();
+        let pairs = |map: &Option<BTreeMap<String, String>>, wanted: fn(&str) -> bool| {
+            let kept = map.iter().flatten().filter(|(key, _)| wanted(key));
+            kept.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect()
+        };
+        let containers = spec.init_containers.iter().chain(&spec.containers);
+        let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+        let failures = statuses.filter_map(|container| {
+            let waiting = container.state.get("waiting")?;
+            let failure = match (&*waiting.reason, truncate(&waiting.message, MAX_MESSAGE_CHARS)) {
+                ("" | "ContainerCreating" | "PodInitializing", _) => return None,
+                (reason @ "CrashLoopBackOff", _) | (reason, "") => reason.to_owned(),
+                (reason, message) => format!("{reason}: {message}"),
+            };
+            Some((container.name.as_str().into(), failure.into()))
+        });
+        let mut owners = metadata.owner_references.iter().flatten();
+        Self {
+            namespace: text(&metadata.namespace),
+            name: text(&metadata.name),
+            uid: text(&metadata.uid),
+            created: seconds(metadata.creation_timestamp.as_ref()),
+            controller: owners.find(|it| it.controller == Some(true)).cloned().map(Box::new),
+            references: references(spec).into_iter().collect(),
+            labels: pairs(&metadata.labels, |_| true),
+            annotations: pairs(&metadata.annotations, |key| {
+                key == MIRROR_ANNOTATION || Keys::could_contain(key)
+            }),
+            containers: containers.map(|it| it.name.as_str().into()).collect(),
+            failures: failures.collect(),
+            is_pending: status.phase == "Pending",
+            is_terminating: metadata.deletion_timestamp.is_some(),
+        }
+    }
+
+    /// The same, from a pod's JSON. `None` if that does not have a pod's shape.
+    pub fn read(pod: &Value) -> Option<Self> {
+        fn part<T: DeserializeOwned + Default>(pod: &Value, key: &str) -> Option<T> {
+            pod.get(key).map_or_else(|| Some(T::default()), |it| T::deserialize(it).ok())
+        }
+        Some(Self::new(&part(pod, "metadata")?, &part(pod, "spec")?, &part(pod, "status")?))
+    }
+
+    /// What admission warned of.
+    pub fn warnings(&self, keys: &Keys) -> impl Iterator<Item = &str> {
+        self.annotation(&keys.warnings).unwrap_or_default().lines().filter(|it| !it.is_empty())
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.iter().find(|(known, _)| **known == *key).map(|(_, value)| &**value)
+    }
+
+    pub(super) fn has_container(&self, name: &str) -> bool {
+        self.containers.iter().any(|it| **it == *name)
+    }
+
+    pub(crate) fn record(&self, keys: &Keys) -> Record {
+        let read = |text| Record::of_containers(text, |name| self.has_container(name));
+        self.annotation(&keys.record).and_then(read).unwrap_or_default()
+    }
+
+    /// Its metadata as the engine reads it.
+    pub(super) fn view(&self) -> pod::Pod<'_> {
+        fn borrow(pairs: &Pairs) -> pod::Pairs<'_> {
+            let texts = pairs.iter().map(|(key, value)| (Text::from(&**key), Text::from(&**value)));
+            pod::Pairs(texts.collect())
+        }
+        let mut metadata = Metadata::default();
+        metadata.labels = Some(borrow(&self.labels));
+        metadata.annotations = Some(borrow(&self.annotations));
+        pod::Pod { metadata: Some(metadata), spec: None }
+    }
+}
+
+fn references(spec: &PodSpec) -> BTreeSet<Dependency> {
+    let containers = || spec.init_containers.iter().chain(&spec.containers);
+    let of_volumes = spec.volumes.iter().flat_map(|volume| {
+        let is_mounted = containers().any(|it| it.uses_volume(&volume.name));
+        volume.references().filter(move |it| is_mounted || it.0 == Kind::PersistentVolumeClaim)
+    });
+    (of_volumes.chain(containers().flat_map(ContainerSpec::references)))
+        .chain(spec.image_pull_secrets.iter().map(|it| (Kind::Secret, it)))
+        .map(|(kind, reference)| reference.to(kind))
+        .chain([Dependency::new(Kind::ServiceAccount, &spec.service_account_name)])
+        .filter(|it| !it.is_built_in())
+        .collect()
+}

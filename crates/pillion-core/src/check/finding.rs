@@ -1,0 +1,105 @@
+//! What `pillion check` reports.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde_json::{Value, json};
+
+use crate::diagnostic::{Diagnostic, Position, Severity};
+use crate::text::Printable;
+
+/// A kind of finding. Parse it from its name, which never changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Rule(&'static str);
+
+impl Rule {
+    pub(super) const INVALID: Self = Self("invalid");
+    pub(super) const MISSPELT: Self = Self("misspelt");
+    pub(super) const MOUNT: Self = Self("mount-without-volume");
+    pub(super) const CLASH: Self = Self("clash");
+    pub(super) const MISPLACED: Self = Self("misplaced-request");
+    pub(super) const NEAR_MISS: Self = Self("near-miss-key");
+    pub(super) const UNKNOWN: Self = Self("unknown-sidecar");
+    pub(super) const NEVER_ENDS: Self = Self("never-ending-job");
+    pub(super) const POD_SECURITY: Self = Self("pod-security");
+    pub(super) const QUOTA: Self = Self("quota");
+    pub(super) const MISSING: Self = Self("missing-dependency");
+    pub(super) const REMARK: Self = Self("remark");
+
+    /// Every rule.
+    pub const ALL: [Self; 12] = [
+        Self::INVALID,
+        Self::MISSPELT,
+        Self::MOUNT,
+        Self::CLASH,
+        Self::MISPLACED,
+        Self::NEAR_MISS,
+        Self::UNKNOWN,
+        Self::NEVER_ENDS,
+        Self::POD_SECURITY,
+        Self::QUOTA,
+        Self::MISSING,
+        Self::REMARK,
+    ];
+
+    /// Its name.
+    pub fn as_str(self) -> &'static str {
+        self.0
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|rule| rule.0 == name);
+        found.ok_or_else(|| format!("the rules are {}", Self::ALL.map(Self::as_str).join(", ")))
+    }
+}
+
+/// One finding. It displays as `file:line:column: severity: message [rule]`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its kind.
+    pub rule: Rule,
+    /// Its place, gravity and cause.
+    pub diagnostic: Diagnostic,
+}
+
+impl Finding {
+    /// One that arose while a text was read.
+    pub(super) fn of_reading(mut diagnostic: Diagnostic) -> Self {
+        let rule = match diagnostic.severity {
+            Severity::Error => Rule::INVALID,
+            Severity::Warning if diagnostic.is_doubt => Rule::MISSPELT,
+            Severity::Warning => Rule::REMARK,
+        };
+        // A server must serve on; a check is there to stop it.
+        if diagnostic.is_doubt {
+            diagnostic.severity = Severity::Error;
+        }
+        Self { rule, diagnostic }
+    }
+
+    /// For programs.
+    pub fn to_json(&self) -> Value {
+        let Diagnostic { severity, origin, position, message, .. } = &self.diagnostic;
+        json!({
+            "file": origin.to_string(),
+            "line": position.map(|it| it.line),
+            "column": position.map(|it| it.column),
+            "severity": severity.to_string(),
+            "rule": self.rule.0,
+            "message": message,
+        })
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Diagnostic { severity, origin, position, message, .. } = &self.diagnostic;
+        let Position { line, column } = position.unwrap_or(Position::START);
+        write!(f, "{origin}:{line}:{column}: {severity}: {} [{}]", Printable(message), self.rule.0)
+    }
+}

@@ -1,0 +1,150 @@
+//! Lints definitions and manifests together, with no cluster.
+
+mod classify;
+mod embedded;
+mod finding;
+mod namespaces;
+mod workloads;
+
+use std::collections::HashSet;
+
+use embedded::Embedded;
+pub use finding::{Finding, Rule};
+use indexmap::IndexSet;
+use namespaces::Contents;
+use workloads::Inspector;
+
+use crate::catalog::{Catalog, Definition, Definitions, Good};
+use crate::diagnostic::{Origin, Report};
+use crate::document::Node;
+use crate::formats::{self, Shelf};
+use crate::inject::Settings;
+use crate::manifest::{Context, Job, Object};
+use crate::name::Name;
+use crate::text::Quoted;
+
+/// Files that may hold definitions, manifests, or both.
+#[derive(Default)]
+pub struct Check {
+    definitions: Definitions,
+    manifests: Vec<(Origin, Node)>,
+    embedded: Embedded,
+}
+
+/// What a check found, and how much it looked at.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// In the order of their files and lines.
+    pub findings: Vec<Finding>,
+    /// How many definitions there are.
+    pub definitions: usize,
+    /// How many pods and pod templates.
+    pub pods: usize,
+}
+
+impl Check {
+    /// Reads the texts at `paths`.
+    pub fn read(&mut self, shelf: &mut dyn Shelf, paths: &[String]) {
+        for path in paths {
+            let (mut config_maps, mut skipped) = (Vec::new(), Report::new(shelf.origin(path)));
+            let mut is_definition = |root: &Node| {
+                let is_definition = classify::holds_definitions(root);
+                match root.text("kind") {
+                    Some("SidecarSet") => {}
+                    Some(kind) if root.text("apiVersion").is_some() => {
+                        config_maps
+                            .extend((is_definition && kind == "ConfigMap").then(|| root.clone()));
+                        self.manifests.push((skipped.origin.clone(), root.clone()));
+                    }
+                    _ if is_definition => {}
+                    _ => skipped.warn(
+                        root.position,
+                        "skipped: this is neither a definition nor a Kubernetes object",
+                    ),
+                }
+                is_definition
+            };
+            let loaded = formats::load_among_others(shelf, path, &mut is_definition);
+            self.definitions.extend(&loaded);
+            self.definitions.diagnostics.append(&mut skipped.diagnostics);
+            for config_map in config_maps {
+                if let (Origin::File(file), Ok(bytes)) = (&skipped.origin, shelf.read(path)) {
+                    self.embedded.note(file, &config_map, &String::from_utf8_lossy(&bytes));
+                }
+            }
+        }
+    }
+
+    /// `namespace` is that of the objects that state none.
+    pub fn finish(mut self, settings: &Settings, namespace: &str) -> Summary {
+        // They are reported at their own lines, and need not be again for each pod.
+        for definition in &mut self.definitions.entries {
+            if let Definition::Good(good) = definition {
+                good.doubt = None;
+            }
+        }
+        let catalog = Catalog::new(&self.definitions);
+        let objects = self.manifests.iter().flat_map(|(origin, root)| {
+            Object::all_in(root).into_iter().map(move |object| (origin, object))
+        });
+        let objects: Vec<_> = objects.collect();
+        let mut contents = Contents::default();
+        for (_, object) in &objects {
+            contents.add(object, namespace);
+        }
+        let job = Job { namespace, ..Job::new(&catalog, settings) };
+        let context = Context::new(job, objects.iter().map(|it| &it.1), Some(&contents));
+        let mut inspector = Inspector {
+            context: &context,
+            contents: &contents,
+            findings: Vec::new(),
+            tried: HashSet::new(),
+        };
+        for (origin, object) in &objects {
+            inspector.inspect(origin, object);
+        }
+
+        let read = catalog.diagnostics().iter().cloned().map(Finding::of_reading);
+        let all =
+            read.chain(between_definitions(&catalog, &inspector.tried)).chain(inspector.findings);
+        let mut findings: IndexSet<_> = all
+            .map(|mut finding| {
+                self.embedded.relocate(&mut finding.diagnostic);
+                finding
+            })
+            .collect();
+        findings.sort_by_cached_key(|Finding { diagnostic: it, .. }| {
+            (it.origin.to_string(), it.position.map(|at| (at.line, at.column)))
+        });
+        Summary {
+            findings: findings.into_iter().collect(),
+            definitions: catalog.definitions().count(),
+            pods: objects.iter().filter(|(_, object)| object.pod().is_some()).count(),
+        }
+    }
+}
+
+/// Sets that a cluster would not accept together, and mounts that no pod has been seen to satisfy.
+fn between_definitions(catalog: &Catalog, tried: &HashSet<Name>) -> Vec<Finding> {
+    let (mut findings, mut sets) = (Vec::new(), Vec::new());
+    for Good { origin, sidecar, targeting, loose_mounts, .. } in catalog.serving() {
+        let (name, mut report) = (sidecar.name(), Report::new(origin.clone()));
+        for (volume, at) in loose_mounts.iter().filter(|_| !tried.contains(name)) {
+            let message = format!(
+                "sidecar {name} mounts volume {}, which it does not define; if its pods do, check one of them with it",
+                Quoted(volume)
+            );
+            findings.push(Finding { rule: Rule::MOUNT, diagnostic: report.error(*at, message) });
+        }
+        if let Some(set) = targeting.as_deref() {
+            let conflict = sets.iter().copied().find_map(|other| set.conflict_with(other));
+            findings.extend(conflict.map(|message| Finding {
+                rule: Rule::CLASH,
+                diagnostic: report.error(None, format!("SidecarSet {}: {message}", set.set)),
+            }));
+            sets.push(set);
+        }
+    }
+    findings
+}

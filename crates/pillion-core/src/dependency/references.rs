@@ -1,0 +1,116 @@
+//! Every way in which a volume or a container names another object.
+
+use serde::Deserialize;
+
+use super::{Dependency, Kind};
+
+/// A field that names an object.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Reference {
+    #[serde(alias = "secretName", alias = "claimName")]
+    pub(crate) name: String,
+    pub(crate) optional: bool,
+}
+
+impl Reference {
+    pub(crate) fn to(&self, kind: Kind) -> Dependency {
+        Dependency::new(kind, &self.name)
+    }
+}
+
+type Found<'a> = (Kind, &'a Reference);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Volume {
+    pub(crate) name: String,
+    config_map: Option<Reference>,
+    #[serde(alias = "azureFile")]
+    secret: Option<Reference>,
+    persistent_volume_claim: Option<Reference>,
+    projected: Projected,
+    /// A volume has one source, so these share a field.
+    #[serde(rename = "csi", alias = "cephfs", alias = "cinder", alias = "flexVolume")]
+    #[serde(alias = "iscsi", alias = "rbd", alias = "scaleIO", alias = "storageos")]
+    driver: Driver,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Projected {
+    sources: Vec<Source>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Driver {
+    #[serde(alias = "nodePublishSecretRef")]
+    secret_ref: Option<Reference>,
+}
+
+/// An entry of `projected.sources` or `envFrom`, or a `valueFrom`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Source {
+    #[serde(alias = "configMapRef", alias = "configMapKeyRef")]
+    config_map: Option<Reference>,
+    #[serde(alias = "secretRef", alias = "secretKeyRef")]
+    secret: Option<Reference>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Variable {
+    pub(super) name: String,
+    pub(super) value_from: Source,
+}
+
+/// What is read of a container, in a definition or in a pod.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ContainerSpec {
+    pub(crate) name: String,
+    pub(crate) image: String,
+    pub(crate) restart_policy: String,
+    pub(super) env: Vec<Variable>,
+    pub(super) env_from: Vec<Source>,
+    volume_mounts: Vec<Reference>,
+    volume_devices: Vec<Reference>,
+}
+
+impl Volume {
+    pub(crate) fn references(&self) -> impl Iterator<Item = Found<'_>> {
+        named([
+            (Kind::ConfigMap, &self.config_map),
+            (Kind::Secret, &self.secret),
+            (Kind::Secret, &self.driver.secret_ref),
+            (Kind::PersistentVolumeClaim, &self.persistent_volume_claim),
+        ])
+        .chain(self.projected.sources.iter().flat_map(Source::references))
+    }
+}
+
+impl Source {
+    pub(super) fn references(&self) -> impl Iterator<Item = Found<'_>> {
+        named([(Kind::ConfigMap, &self.config_map), (Kind::Secret, &self.secret)])
+    }
+}
+
+impl ContainerSpec {
+    pub(crate) fn references(&self) -> impl Iterator<Item = Found<'_>> {
+        let sources = self.env.iter().map(|it| &it.value_from).chain(&self.env_from);
+        sources.flat_map(Source::references)
+    }
+
+    pub(crate) fn uses_volume(&self, name: &str) -> bool {
+        self.volume_mounts.iter().chain(&self.volume_devices).any(|it| it.name == name)
+    }
+}
+
+fn named<const N: usize>(
+    fields: [(Kind, &Option<Reference>); N],
+) -> impl Iterator<Item = Found<'_>> {
+    let set = fields.into_iter().filter_map(|(kind, field)| Some((kind, field.as_ref()?)));
+    set.filter(|(_, reference)| !reference.name.is_empty())
+}

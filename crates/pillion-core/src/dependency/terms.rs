@@ -1,0 +1,223 @@
+//! `onMissingDependency` and `provides`, which every format has. They are no part of a revision,
+//! since they change nothing in a pod.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Dependency, Kind, OnMissing};
+use crate::diagnostic::Report;
+use crate::document::Node;
+use crate::formats::findings::Findings;
+use crate::json::set;
+use crate::provide::Content;
+use crate::syntax::{DATA_KEY, DNS_LABEL, DNS_SUBDOMAIN};
+use crate::text::Quoted;
+
+/// A set's revision keeps them in an annotation, and an object's annotations share 256 KiB.
+const MAX_PROVIDES_KIB: usize = 128;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TermsFields {
+    /// If a new pod's namespace lacks an object that the sidecar needs: `Warn` and inject, `Deny`
+    /// the pod, or `Skip` the sidecar. The default is the server's.
+    on_missing_dependency: Option<OnMissing>,
+    /// Objects that Pillion creates, and keeps current, in each namespace where a pod has the
+    /// sidecar. An edit reaches all of them at once.
+    provides: Provides,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Provides {
+    /// ConfigMaps, each with its data or with `copyFrom`.
+    config_maps: Vec<ConfigMap>,
+    /// Secrets, if the installation copies them.
+    secrets: Vec<Secret>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ConfigMap {
+    /// Its name in the pod's namespace.
+    name: String,
+    /// Its text entries.
+    data: Option<BTreeMap<String, String>>,
+    /// Its other entries, in base64.
+    binary_data: Option<BTreeMap<String, String>>,
+    /// The name of a ConfigMap in Pillion's namespace that is labelled as exportable.
+    copy_from: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Secret {
+    /// Its name in the pod's namespace.
+    name: String,
+    /// The name of a Secret in Pillion's namespace that is labelled as exportable.
+    copy_from: String,
+    /// The only namespaces that get it. Whoever can create a pod there can read it.
+    #[schemars(length(min = 1))]
+    namespaces: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Terms {
+    pub(crate) on_missing: Option<OnMissing>,
+    pub(crate) provisions: Vec<Provision>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Provision {
+    pub(crate) dependency: Dependency,
+    pub(crate) supply: Supply,
+    /// `None` is every namespace.
+    namespaces: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Supply {
+    Inline(Arc<Content>),
+    CopyOf(Dependency),
+}
+
+impl Provision {
+    pub(crate) fn reaches(&self, namespace: &str) -> bool {
+        self.namespaces.as_ref().is_none_or(|all| all.iter().any(|it| it == namespace))
+    }
+
+    fn to_json(&self) -> Value {
+        let mut entry = json!({"name": self.dependency.name});
+        match &self.supply {
+            Supply::CopyOf(source) => set(&mut entry, "copyFrom", &*source.name),
+            Supply::Inline(content) if content.fields().is_empty() => {
+                set(&mut entry, "data", json!({}));
+            }
+            Supply::Inline(content) => json_patch::merge(&mut entry, &json!(content.fields())),
+        }
+        self.namespaces.iter().for_each(|it| set(&mut entry, "namespaces", it.clone()));
+        entry
+    }
+}
+
+impl Terms {
+    /// Reads them from a definition that is in its proper spelling. Faults go to `report`.
+    pub(crate) fn read(definition: &Node, report: &mut Report) -> Self {
+        let mut findings = Findings { spec: definition, report };
+        let json = definition.to_value();
+        let Ok(TermsFields { on_missing_dependency, provides }) = findings.read(&json) else {
+            return Self::default();
+        };
+        findings.require(
+            json.get("provides").is_none_or(|it| it.to_string().len() <= MAX_PROVIDES_KIB << 10),
+            "provides",
+            format!("it is larger than {MAX_PROVIDES_KIB} KiB; use copyFrom for large content"),
+        );
+        let mut terms = Self { on_missing: on_missing_dependency, provisions: Vec::new() };
+        for (index, entry) in provides.config_maps.into_iter().enumerate() {
+            let path = &format!("provides.configMaps[{index}]");
+            terms.add(entry.into_provision(path, &mut findings), path, &mut findings);
+        }
+        for (index, entry) in provides.secrets.into_iter().enumerate() {
+            let path = &format!("provides.secrets[{index}]");
+            terms.add(entry.into_provision(path, &mut findings), path, &mut findings);
+        }
+        terms
+    }
+
+    fn add(&mut self, provision: Provision, path: &str, findings: &mut Findings<'_>) {
+        let dependency = &provision.dependency;
+        findings.check(&format!("{path}.name"), DNS_SUBDOMAIN.check(&dependency.name));
+        findings.require(!dependency.is_built_in(), path, "Kubernetes provides that one itself");
+        let is_new = self.provision(dependency).is_none();
+        findings.require(is_new, path, format!("{dependency} is provided twice"));
+        if let Supply::CopyOf(source) = &provision.supply {
+            findings.check(&format!("{path}.copyFrom"), DNS_SUBDOMAIN.check(&source.name));
+        }
+        self.provisions.push(provision);
+    }
+
+    pub(crate) fn provision(&self, dependency: &Dependency) -> Option<&Provision> {
+        self.provisions.iter().find(|it| it.dependency == *dependency)
+    }
+
+    pub(crate) fn provides(&self, dependency: &Dependency, namespace: &str) -> bool {
+        self.provision(dependency).is_some_and(|it| it.reaches(namespace))
+    }
+
+    /// Adds the provisions of `other` that these have no entry for.
+    pub(crate) fn also_providing(mut self, other: &Self) -> Self {
+        for provision in &other.provisions {
+            if self.provision(&provision.dependency).is_none() {
+                self.provisions.push(provision.clone());
+            }
+        }
+        self
+    }
+
+    /// The fields that would be read as these.
+    pub(crate) fn to_json(&self) -> Value {
+        let mut provides = json!({});
+        for (key, kind) in [("configMaps", Kind::ConfigMap), ("secrets", Kind::Secret)] {
+            let of_kind = self.provisions.iter().filter(|it| it.dependency.kind == kind);
+            let entries: Vec<_> = of_kind.map(Provision::to_json).collect();
+            if !entries.is_empty() {
+                set(&mut provides, key, entries);
+            }
+        }
+        json!({"onMissingDependency": self.on_missing, "provides": provides})
+    }
+}
+
+impl ConfigMap {
+    fn into_provision(self, path: &str, findings: &mut Findings<'_>) -> Provision {
+        let is_inline = self.data.is_some() || self.binary_data.is_some();
+        findings.require(
+            is_inline != self.copy_from.is_some(),
+            path,
+            "give either data or copyFrom",
+        );
+        let (data, binary) = (self.data.unwrap_or_default(), self.binary_data.unwrap_or_default());
+        for key in data.keys().chain(binary.keys()) {
+            findings.check(path, DATA_KEY.check(key));
+        }
+        for (key, value) in &binary {
+            let is_twice = data.contains_key(key);
+            let (key, is_base64) = (Quoted(key), BASE64_STANDARD.decode(value).is_ok());
+            findings.require(!is_twice, path, format!("{key} is in both data and binaryData"));
+            findings.require(
+                is_base64,
+                path,
+                format!("binaryData {key} is not one line of base64"),
+            );
+        }
+        let supply = match self.copy_from {
+            Some(source) => Supply::CopyOf(Dependency::new(Kind::ConfigMap, &source)),
+            None => {
+                Supply::Inline(Content::of(&json!({"data": data, "binaryData": binary})).into())
+            }
+        };
+        let dependency = Dependency::new(Kind::ConfigMap, &self.name);
+        Provision { dependency, supply, namespaces: None }
+    }
+}
+
+impl Secret {
+    fn into_provision(self, path: &str, findings: &mut Findings<'_>) -> Provision {
+        let path = &format!("{path}.namespaces");
+        findings.require(!self.namespaces.is_empty(), path, "name those that may have the Secret");
+        for namespace in &self.namespaces {
+            findings.check(path, DNS_LABEL.check(namespace));
+        }
+        Provision {
+            dependency: Dependency::new(Kind::Secret, &self.name),
+            supply: Supply::CopyOf(Dependency::new(Kind::Secret, &self.copy_from)),
+            namespaces: Some(self.namespaces),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! An outcome, spelt out for a person: each sidecar, why it applies or not, and what it needs.
+
+mod hints;
+mod parts;
+mod subject;
+
+use std::collections::BTreeMap;
+
+pub(crate) use hints::{Hint, never_ending};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub use subject::{Holder, Subject};
+
+use crate::catalog::{Catalog, Definition, Good};
+use crate::census::{self, Standing, State};
+use crate::dependency::{Dependency, Need, Presence};
+use crate::document::Node;
+use crate::inject::{self, Code, Facts, Outcome, Reason, Settings, Target, covers, reaches_pod};
+use crate::json::text;
+use crate::name::Name;
+use crate::pod::runs_to_completion;
+use crate::sidecar::Sidecar;
+use crate::text::Quoted;
+
+/// The code of a set whose selectors pass the pod by. Admission never looks at such a set.
+const NOT_SELECTED: &str = "not_selected";
+
+/// The answer to `POST /explain`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Why no sidecar is considered at all, if so.
+    pub left_alone: Option<String>,
+    /// Why admission would refuse the pod now, if so.
+    pub refusal: Option<String>,
+    /// What admission would warn of now, and for a pod that exists what it did warn of.
+    pub warnings: Vec<String>,
+    /// What looks like a mistake.
+    pub hints: Vec<String>,
+    /// The containers that admission would add now.
+    pub new_containers: Vec<String>,
+    /// Those that concern the pod come first.
+    pub sidecars: Vec<Considered>,
+}
+
+/// One sidecar and one pod.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Considered {
+    /// The sidecar's name.
+    pub name: String,
+    /// Where it is defined.
+    pub source: Option<String>,
+    /// Whether the pod has it, asks for it or is selected by it.
+    pub is_relevant: bool,
+    /// The code of what admission would do with it now.
+    pub reason: String,
+    /// The same, for people.
+    pub message: String,
+    /// How a pod that exists stands with it.
+    pub state: Option<State>,
+    /// The cause of that state.
+    pub detail: Option<String>,
+    /// Its parts, by the pod's field.
+    pub adds: BTreeMap<String, Vec<String>>,
+    /// What it needs in the namespace.
+    pub needs: Vec<Requirement>,
+}
+
+/// An object that a sidecar needs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Requirement {
+    /// The object.
+    #[serde(flatten)]
+    pub object: Dependency,
+    /// The part that names it.
+    pub used_by: String,
+    /// Whether it is there.
+    pub state: Availability,
+}
+
+/// Whether a needed object is there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Availability {
+    /// It is.
+    Present,
+    /// It is not, and Pillion creates it once a pod has the sidecar.
+    Provided,
+    /// It is not.
+    Missing,
+    /// Nobody could look.
+    Unknown,
+}
+
+/// What an explanation is made from. `outcome` is that of injecting `target`, the subject's pod.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    /// What was asked about.
+    pub subject: &'a Subject,
+    /// Its pod, as the engine reads it.
+    pub target: &'a Target<'a>,
+    /// What the engine decided.
+    pub outcome: &'a Outcome,
+    /// The sidecars.
+    pub catalog: &'a Catalog,
+    /// What is known of the namespace.
+    pub facts: Facts<'a>,
+    /// The installation's choices.
+    pub settings: &'a Settings,
+}
+
+impl Case<'_> {
+    /// Spells it out.
+    pub fn explain(self) -> Explanation {
+        let Self { subject, outcome, catalog, facts, settings, .. } = self;
+        let running = subject.exists.then(|| census::Pod::read(&subject.pod)).flatten();
+        let standings = running.as_ref().map(|it| census::assess(it, catalog, facts, settings));
+        let standings = standings.unwrap_or_default();
+        let mut sidecars = self.sidecars(&standings, running.as_ref());
+        sidecars.sort_by_key(|it| !it.is_relevant);
+
+        let mut warnings: indexmap::IndexSet<_> = outcome.warnings.iter().cloned().collect();
+        warnings
+            .extend(running.iter().flat_map(|it| it.warnings(&settings.keys)).map(str::to_owned));
+        let mut hints = subject.hints(catalog, settings);
+        let bypass = &settings.keys.bypass;
+        if facts.namespace.present().is_some_and(|it| it.label(bypass) == Some("true")) {
+            hints.push(format!(
+                "the namespace is labelled {bypass}=true, so its pods do not reach Pillion"
+            ));
+        }
+        let is_in_pod = |it: &&Reason| it.code.applies() || it.code == Code::AlreadyInjected;
+        let in_pod = outcome.reasons.iter().filter(is_in_pod).filter_map(|it| self.sidecar(it));
+        hints.extend(in_pod.filter(|_| subject.is_job).filter_map(never_ending));
+        let added = outcome.reasons.iter().filter(|it| it.code == Code::Injected);
+        let added = added.filter_map(|it| self.sidecar(it)).flat_map(|it| &it.containers);
+        Explanation {
+            left_alone: self.verdict_on_pod().map(|it| it.sentence.clone()),
+            refusal: outcome.refusal.clone(),
+            warnings: warnings.into_iter().collect(),
+            hints,
+            new_containers: added.map(|it| it.name.clone()).collect(),
+            sidecars,
+        }
+    }
+
+    /// The reason, if it is one for the pod as a whole.
+    fn verdict_on_pod(&self) -> Option<&Reason> {
+        let has_record = self.target.pod.annotation(&self.settings.keys.record).is_some();
+        self.outcome.reasons.iter().find(|reason| match reason.code {
+            Code::UnknownSidecar => false,
+            Code::AlreadyInjected if has_record => false,
+            _ => reason.sidecar.is_none(),
+        })
+    }
+
+    fn sidecars(&self, standings: &[Standing], running: Option<&census::Pod>) -> Vec<Considered> {
+        let Self { target, outcome, catalog, facts, settings, .. } = *self;
+        let mut rows = Vec::new();
+        for (name, definition) in catalog.definitions() {
+            let own = outcome.reasons.iter().find(|it| it.sidecar.as_ref() == Some(name));
+            let (reason, message) = own.map_or_else(|| self.passed_by(definition), spell);
+            let source = Some(definition.origin().to_string());
+            let is_relevant = own.is_some();
+            rows.push(Considered {
+                name: name.to_string(),
+                source,
+                is_relevant,
+                reason,
+                message,
+                ..<_>::default()
+            });
+        }
+        // A reason names no sidecar that is not defined, but such reasons come in the same order.
+        let mut unnamed = outcome.reasons.iter().filter(|it| it.sidecar.is_none());
+        let wanted = inject::wanted(target, catalog, facts, settings);
+        for name in wanted.iter().chain(standings.iter().map(|it| &it.sidecar)) {
+            if !rows.iter().any(|row| row.name == *name) {
+                let (reason, message) = unnamed.next().map_or_else(not_requested, spell);
+                rows.push(Considered { name: name.clone(), reason, message, ..<_>::default() });
+            }
+        }
+        for row in &mut rows {
+            let standing = standings.iter().find(|it| it.sidecar == row.name);
+            row.state = standing.map(|it| it.state);
+            row.detail = standing.map(|it| it.detail.clone()).filter(|it| !it.is_empty());
+            row.is_relevant |= standing.is_some() || wanted.contains(&row.name);
+            if let Some(good) = row.name.parse().ok().and_then(|name| self.good(&name))
+                && row.is_relevant
+            {
+                let restart_policy =
+                    text(self.subject.pod.get("spec").unwrap_or(&Value::Null), "restartPolicy");
+                let has_it = row.reason == Code::AlreadyInjected.as_str();
+                row.adds = parts::added_by(self.for_pod(good), runs_to_completion(restart_policy));
+                row.needs = self.needs(self.for_pod(good), running.filter(|_| has_it));
+            }
+        }
+        rows
+    }
+
+    /// Why admission did not consider a sidecar.
+    fn passed_by(&self, definition: &Definition) -> (String, String) {
+        let (pod, namespace) = (self.target.pod, self.target.namespace);
+        match (self.verdict_on_pod(), definition) {
+            (Some(verdict), _) if !matches!(verdict.code, Code::NotRequested | Code::OptedOut) => {
+                spell(verdict)
+            }
+            (_, Definition::Broken(broken)) => (
+                Code::BrokenDefinition.as_str().to_owned(),
+                format!("it is broken: {}", broken.error),
+            ),
+            (_, Definition::Good(Good { targeting: Some(set), .. })) if set.selector.is_some() => {
+                let unmet = set.selector.as_ref().and_then(|it| it.unmet(|key| pod.label(key)));
+                let why = match unmet {
+                    Some(term) => format!("its selector wants {term}"),
+                    None if covers(set, namespace, self.facts) == Some(false) => {
+                        format!("it does not select namespace {}", Quoted(namespace))
+                    }
+                    None => "a canary of it selects the pod".to_owned(),
+                };
+                (NOT_SELECTED.to_owned(), why)
+            }
+            (Some(verdict), _) => spell(verdict),
+            (None, _) => not_requested(),
+        }
+    }
+
+    /// `running` is the pod, if it has the sidecar.
+    fn needs(&self, sidecar: &Sidecar, running: Option<&census::Pod>) -> Vec<Requirement> {
+        let namespace = self.target.namespace;
+        let applies = |need: &&Need| match running {
+            Some(pod) => pod.references.contains(&need.dependency),
+            None => reaches_pod(need, sidecar, [sidecar].into_iter(), self.target),
+        };
+        let requirement = |Need { dependency, route }: &Need| {
+            let objects = self.facts.objects;
+            let is_provided = running.is_none()
+                && sidecar.terms.provides(dependency, namespace)
+                && objects.is_some_and(|it| it.can_provide(dependency.kind));
+            let state = match objects.map(|it| it.presence(namespace, dependency)) {
+                Some(Presence::Present) => Availability::Present,
+                _ if is_provided => Availability::Provided,
+                Some(Presence::Absent | Presence::Unseen) => Availability::Missing,
+                Some(Presence::Unknown) | None => Availability::Unknown,
+            };
+            Requirement { object: dependency.clone(), used_by: route.to_string(), state }
+        };
+        sidecar.needs.iter().filter(applies).map(requirement).collect()
+    }
+
+    fn good(&self, name: &Name) -> Option<&Good> {
+        self.catalog.get(name)?.good()
+    }
+
+    fn sidecar(&self, reason: &Reason) -> Option<&Sidecar> {
+        Some(self.for_pod(self.good(reason.sidecar.as_ref()?)?))
+    }
+
+    fn for_pod<'g>(&self, good: &'g Good) -> &'g Sidecar {
+        let label = |key: &str| self.target.pod.label(key);
+        let pinned = good.targeting.as_ref().and_then(|it| it.pinned(label, self.target.lot));
+        pinned.unwrap_or(&good.sidecar)
+    }
+}
+
+impl Subject {
+    fn hints(&self, catalog: &Catalog, settings: &Settings) -> Vec<String> {
+        let pod = Holder::read("the pod", true, &Node::from_value(&self.pod));
+        let asks = pod.asks(&settings.keys);
+        let holders = [&pod].into_iter().chain(&self.surroundings);
+        let hints = holders.flat_map(|it| it.hints(asks, catalog, &settings.keys));
+        hints.map(|it| it.message).collect()
+    }
+}
+
+fn spell(reason: &Reason) -> (String, String) {
+    (reason.code.as_str().to_owned(), reason.sentence.clone())
+}
+
+fn not_requested() -> (String, String) {
+    (Code::NotRequested.as_str().to_owned(), "it is not requested".to_owned())
+}

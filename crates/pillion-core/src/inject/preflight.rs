@@ -1,0 +1,158 @@
+//! Whether the sidecars that a pod is about to get could start in its namespace.
+
+use super::{Cause, Code, Facts, Finding, Reason, Settings, Target};
+use crate::dependency::{Kind, Need, OnMissing, Presence, Route};
+use crate::json::named;
+use crate::pod::Named;
+use crate::pod_security::Standard;
+use crate::sidecar::Sidecar;
+use crate::text::Quoted;
+
+pub(super) struct Preflight<'p, 'a> {
+    pub(super) target: &'p Target<'a>,
+    pub(super) facts: Facts<'a>,
+    pub(super) settings: &'p Settings,
+    pub(super) warnings: &'p mut Vec<String>,
+    pub(super) findings: &'p mut Vec<Finding>,
+}
+
+/// Something that a sidecar needs, and that will not be there.
+struct Gap<'s> {
+    need: &'s Need,
+    /// It is absent for certain, and no sidecar of the pod provides it.
+    is_grave: bool,
+    fix: &'static str,
+}
+
+impl Preflight<'_, '_> {
+    /// Puts a reason in the place of each sidecar that is skipped, or that refuses the pod.
+    pub(super) fn run(mut self, found: &mut [Result<&Sidecar, Reason>]) {
+        // One at a time: a sidecar that is left out brings no volumes and provides nothing.
+        while let Some((place, reason)) = self.next_withheld(found) {
+            found.get_mut(place).into_iter().for_each(|slot| *slot = Err(reason.clone()));
+        }
+        let standard = self.facts.namespace.present().and_then(Standard::of);
+        for sidecar in found.iter().flatten() {
+            let name = sidecar.name();
+            let lacks =
+                self.gaps(sidecar, found).into_iter().map(|gap| self.finding(sidecar, &gap));
+            let breach = standard.and_then(|standard| {
+                let sentence = format!(
+                    "sidecar {name} breaks the Pod Security level {} of namespace {}: {}",
+                    standard.name(),
+                    Quoted(self.target.namespace),
+                    standard.demands(&sidecar.breaches, self.target.pod)?,
+                );
+                Some(Finding::new(name, Cause::PodSecurity, sentence))
+            });
+            for finding in lacks.chain(breach).collect::<Vec<_>>() {
+                self.warnings.push(finding.sentence.clone());
+                self.findings.push(finding);
+            }
+        }
+    }
+
+    fn next_withheld(&mut self, found: &[Result<&Sidecar, Reason>]) -> Option<(usize, Reason)> {
+        found.iter().enumerate().find_map(|(place, sidecar)| {
+            let sidecar = *sidecar.as_ref().ok()?;
+            let policy = sidecar.terms.on_missing.unwrap_or(self.settings.on_missing_dependency);
+            let mut gaps = self.gaps(sidecar, found);
+            // The API server would refuse a pod without its account anyway, and name no sidecar.
+            gaps.retain(|Gap { need, is_grave, .. }| {
+                *is_grave
+                    && (policy != OnMissing::Warn || need.dependency.kind == Kind::ServiceAccount)
+            });
+            gaps.first()?;
+            let lacks: Vec<_> = gaps.iter().map(|gap| self.lack(gap)).collect();
+            let findings: Vec<_> = gaps.iter().map(|gap| self.finding(sidecar, gap)).collect();
+            self.findings.extend(findings);
+            let (name, lacks) = (sidecar.name(), lacks.join(". It also needs "));
+            let (code, sentence) = match policy {
+                OnMissing::Skip => {
+                    (Code::MissingDependencySkipped, format!("{}{lacks}", left_out(name.as_str())))
+                }
+                _ => (Code::MissingDependencyDenied, format!("sidecar {name} needs {lacks}")),
+            };
+            Some((place, Reason::new(Some(name), code, sentence)))
+        })
+    }
+
+    fn finding(&self, sidecar: &Sidecar, gap: &Gap<'_>) -> Finding {
+        let (name, cause) = (sidecar.name(), Cause::Missing(gap.need.dependency.clone()));
+        Finding::new(name, cause, format!("sidecar {name} needs {}", self.lack(gap)))
+    }
+
+    fn lack(&self, Gap { need, fix, .. }: &Gap<'_>) -> String {
+        let (Need { dependency, route }, namespace) = (need, Quoted(self.target.namespace));
+        format!("{dependency} for its {route}, but namespace {namespace} has none; {fix}")
+    }
+
+    fn gaps<'s>(&self, sidecar: &'s Sidecar, found: &[Result<&Sidecar, Reason>]) -> Vec<Gap<'s>> {
+        let (Some(objects), namespace) = (self.facts.objects, self.target.namespace) else {
+            return Vec::new();
+        };
+        let all = || found.iter().flatten().copied();
+        let mut gaps: Vec<Gap<'_>> = Vec::new();
+        for need @ Need { dependency, .. } in sidecar.needs.iter() {
+            let is_provided = all().any(|it| it.terms.provides(dependency, namespace));
+            let presence = objects.presence(namespace, dependency);
+            if !presence.is_missing()
+                || (is_provided && objects.can_provide(dependency.kind))
+                || !reaches_pod(need, sidecar, all(), self.target)
+                || gaps.iter().any(|it| it.need.dependency == *dependency)
+            {
+                continue;
+            }
+            let fix = match (dependency.kind, sidecar.terms.provision(dependency)) {
+                _ if is_provided => {
+                    "the definition provides it, but this installation may not create it: see the chart's value provides"
+                }
+                (_, Some(_)) => "create it there, or add the namespace to its entry in provides",
+                (Kind::ConfigMap, _) => "create it there, or add it to the definition's provides",
+                _ => "create it there",
+            };
+            gaps.push(Gap { need, is_grave: presence == Presence::Absent && !is_provided, fix });
+        }
+        gaps
+    }
+}
+
+/// How the warning begins that a skipped sidecar leaves on its pod.
+pub(crate) fn left_out(sidecar: &str) -> String {
+    format!("sidecar {sidecar} is left out, because it needs ")
+}
+
+/// Whether the part that has this need ends up in the pod, and in use. `all` are in merging order.
+pub(crate) fn reaches_pod<'s>(
+    need: &Need,
+    sidecar: &Sidecar,
+    all: impl Iterator<Item = &'s Sidecar> + Clone,
+    target: &Target<'_>,
+) -> bool {
+    let pod = target.pod;
+    let mut earlier = all.clone().take_while(|it| it.name() != sidecar.name());
+    let mut own_containers = pod.all_containers().map(|(_, container)| container);
+    match &need.route {
+        Route::Volume(name) => {
+            let is_taken = pod.has_volume(name)
+                || target.claims.contains(&name.as_str())
+                || earlier.any(|it| it.volumes.iter().any(|volume| volume.name == *name));
+            // The kubelet ignores a volume that nothing mounts, but the scheduler waits for claims.
+            let is_used = need.dependency.kind == Kind::PersistentVolumeClaim
+                || own_containers.any(|it| it.has_mount_of(name))
+                || all.into_iter().any(|it| it.spec.mounted().contains(name.as_str()));
+            !is_taken && is_used
+        }
+        Route::SharedVariable(name) => {
+            let is_first = !earlier.any(|it| it.env.iter().any(|variable| variable.name == *name));
+            sidecar.spec.parts(false).any(|it| named(it.declared, "env", name).is_none())
+                || is_first && own_containers.any(|it| !Named::any(it.env.as_deref(), name))
+        }
+        Route::ServiceAccount => {
+            let is_free = |account: Option<&str>| account.is_none_or(|it| it == "default");
+            is_free(pod.service_account())
+                && earlier.all(|it| is_free(it.spec.service_account_name.as_deref()))
+        }
+        Route::Variable { .. } | Route::EnvFrom { .. } | Route::PullSecret => true,
+    }
+}

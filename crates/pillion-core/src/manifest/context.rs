@@ -1,0 +1,102 @@
+//! Admits one manifest's pod, among the Namespaces that the other manifests describe.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Fault, Job, Object, apply, operations_under};
+use crate::dependency::Inventory;
+use crate::diagnostic::Position;
+use crate::document::{Node, json_error_cause};
+use crate::explain::{Hint, Holder};
+use crate::inject::{Fact, Facts, Namespace, Outcome, Target, inject};
+use crate::pod::{Pod, Source};
+use crate::text::truncate;
+
+pub(crate) struct Context<'a> {
+    pub(crate) job: Job<'a>,
+    namespaces: HashMap<&'a str, Namespace>,
+    objects: Option<&'a dyn Inventory>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new<'o>(
+        job: Job<'a>,
+        manifests: impl Iterator<Item = &'o Object<'a>>,
+        objects: Option<&'a dyn Inventory>,
+    ) -> Self
+    where
+        'a: 'o,
+    {
+        let namespaces = manifests.filter(|it| it.is_namespace()).filter_map(|object| {
+            let annotation = |key: &str| object.annotation(key)?.as_str();
+            let labels = Holder::read("", true, object.node).labels;
+            let namespace = Namespace::new(&job.settings.keys, annotation).with_labels(labels);
+            Some((object.metadata("name")?, namespace))
+        });
+        Self { job, namespaces: namespaces.collect(), objects }
+    }
+
+    /// `node` is the object's pod. An error is a pod that does not have a pod's shape.
+    pub(super) fn inject(&self, object: &Object<'_>, node: &Node) -> Result<Outcome, Fault> {
+        let (job, json) = (self.job, node.to_value().to_string());
+        let pod = read_pod(&json, node)?;
+        let namespace = object.metadata("namespace").unwrap_or(job.namespace);
+        let known = self.namespaces.get(namespace).map_or(Fact::Unknown, Fact::Present);
+        let claims = object.claims();
+        let target = Target {
+            pod: &pod,
+            source: Source { json: &json, path: &[] },
+            namespace,
+            also_requested: job.also_requested,
+            claims: &claims,
+            lot: 0,
+        };
+        let facts = Facts { objects: self.objects, ..Facts::new(known) };
+        Ok(inject(&target, job.catalog, facts, job.settings))
+    }
+
+    /// The same, with the pod as it is afterwards.
+    pub(crate) fn admit(
+        &self,
+        object: &Object<'_>,
+        node: &Node,
+    ) -> Result<(Outcome, Value), Fault> {
+        let outcome = self.inject(object, node)?;
+        let after = operations_under("", &outcome).and_then(|it| apply(&node.to_value(), &it));
+        Ok((outcome, after.map_err(|cause| (node.position, cause))?))
+    }
+
+    /// The keys of a workload or a Namespace that were meant as requests, each with its place.
+    pub(crate) fn hints(&self, object: &Object<'_>) -> Vec<(Position, Hint)> {
+        let (own_name, own) = match object.pod() {
+            Some(pod) => ("the pod", pod),
+            None if object.is_namespace() => ("the namespace", object.node),
+            None => return Vec::new(),
+        };
+        let (catalog, keys) = (self.job.catalog, &self.job.settings.keys);
+        let own = (Holder::read(own_name, true, own), own);
+        let asks = own.0.asks(keys);
+        let wrappers =
+            object.wrappers().map(|(name, node)| (Holder::read(name, false, node), node));
+        let of_holder = |(holder, node): (Holder, &Node)| {
+            let place =
+                |hint: &Hint| node.metadata_key(hint.map, &hint.key).unwrap_or(node.position);
+            let hints = holder.hints(asks, catalog, keys).into_iter();
+            hints.map(|hint| (place(&hint), hint)).collect::<Vec<_>>()
+        };
+        wrappers.chain([own]).flat_map(of_holder).collect()
+    }
+}
+
+fn read_pod<'a>(json: &'a str, node: &Node) -> Result<Pod<'a>, Fault> {
+    const MAX_CAUSE_CHARS: usize = 200;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
+        |error| {
+            let at_fault = node.nearest(error.path());
+            let cause = json_error_cause(error.inner());
+            let cause = truncate(&cause, MAX_CAUSE_CHARS);
+            (at_fault.position, format!("the pod is malformed at {}: {cause}", error.path()))
+        },
+    )
+}

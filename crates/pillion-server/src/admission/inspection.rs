@@ -1,0 +1,76 @@
+//! Answers `pillion status` and `pillion explain`, from what admission knows.
+//!
+//! The caller brings the pods, which it read with its own permissions. So these routes tell nobody
+//! of a pod, and need no permission of the server's.
+
+use hyper::StatusCode;
+use pillion_core::census::{self, Overview};
+use pillion_core::explain::{Case, Subject};
+use pillion_core::inject::{Fact, Facts, Target};
+use pillion_core::pod::Source;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::review::describe;
+use super::{Admission, not_loaded};
+use crate::http::Rejection;
+
+impl Admission {
+    pub(crate) fn overview(&self) -> Result<String, Rejection> {
+        self.ensure_loaded()?;
+        let mut overview = Overview::new(&self.sources.store.catalog());
+        overview.unwatched = self.sources.known(&[]).unwatched();
+        write(&overview)
+    }
+
+    /// For each pod of the body, its standings.
+    pub(crate) fn standings(&self, body: &[u8]) -> Result<String, Rejection> {
+        self.ensure_loaded()?;
+        let (catalog, objects) = (self.sources.store.catalog(), self.sources.known(&[]));
+        let assess = |pod: &census::Pod| {
+            let namespaces = self.sources.namespaces.as_ref();
+            let namespace = namespaces.map_or(Fact::Unknown, |it| it.get(&pod.namespace));
+            let facts = Facts::new(namespace.as_deref()).with_objects(&objects);
+            census::assess(pod, &catalog, facts, &self.settings)
+        };
+        write(&read::<Vec<_>>(body)?.iter().map(assess).collect::<Vec<_>>())
+    }
+
+    pub(crate) async fn explain(&self, body: &[u8]) -> Result<String, Rejection> {
+        self.ensure_loaded()?;
+        let subject: Subject = read(body)?;
+        let json = subject.pod.to_string();
+        let pod = serde_json::from_str(&json).map_err(|error| malformed("the pod", &error))?;
+        let claims: Vec<_> = subject.claims.iter().map(String::as_str).collect();
+        let mut target = Target::new(&pod, Source { json: &json, path: &[] }, &subject.namespace);
+        target.claims = &claims;
+        let (outcome, view) = self.decide(&target).await?;
+        let objects = self.sources.known(&view.confirmed);
+        let case = Case {
+            subject: &subject,
+            target: &target,
+            outcome: &outcome,
+            catalog: &view.catalog,
+            facts: Facts::new(view.namespace.as_deref()).with_objects(&objects),
+            settings: &self.settings,
+        };
+        write(&case.explain())
+    }
+
+    fn ensure_loaded(&self) -> Result<(), Rejection> {
+        let pending = self.sources.statuses().find(|status| status.is_pending());
+        pending.map_or(Ok(()), |status| Err(not_loaded(status.name)))
+    }
+}
+
+fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Rejection> {
+    serde_json::from_slice(body).map_err(|error| malformed("the body", &error))
+}
+
+fn malformed(what: &str, error: &serde_json::Error) -> Rejection {
+    Rejection::new(StatusCode::BAD_REQUEST, format!("{what} is malformed: {}", describe(error)))
+}
+
+fn write(answer: &impl Serialize) -> Result<String, Rejection> {
+    serde_json::to_string(answer).map_err(|error| Rejection::internal(&error))
+}

@@ -1,0 +1,79 @@
+//! Runs the controllers while this replica leads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use pillion_core::dependency::Kind;
+use tokio_util::sync::CancellationToken;
+
+use crate::admission::Admission;
+use crate::cache::Pods;
+use crate::election::Leadership;
+use crate::{Options, oversight, rollouts};
+
+/// What the controllers need beside the sources.
+pub(crate) struct Duties {
+    oversees_pods: bool,
+    pub(crate) provided_kinds: Vec<Kind>,
+    pub(crate) grace: Duration,
+    pub(crate) ca_secret: Option<String>,
+}
+
+impl Duties {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self {
+            oversees_pods: options.oversees_pods,
+            provided_kinds: options.provided_kinds().collect(),
+            grace: options.provides.grace,
+            ca_secret: options.managed_certificate.as_ref().map(|it| it.secret.clone()),
+        }
+    }
+}
+
+pub(crate) fn start(
+    client: Client,
+    admission: Arc<Admission>,
+    (duties, mut leadership): (Duties, Leadership),
+    stop: &CancellationToken,
+) {
+    tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+        loop {
+            if leadership.is_held() {
+                tokio::select! {
+                    () = lead(&client, &admission, &duties) => {}
+                    () = leadership.changed() => {}
+                }
+            } else {
+                leadership.changed().await;
+            }
+        }
+    }));
+}
+
+/// Each term lists pods afresh, and so sees all that the last leader wrote.
+async fn lead(client: &Client, admission: &Admission, duties: &Duties) {
+    let sets = || async {
+        if let Some(mut sets) = admission.sources.sets.as_ref().map(|it| it.resolved())
+            && sets.wait_for(|sets| !sets.is_empty()).await.is_ok()
+        {
+            return sets;
+        }
+        std::future::pending().await
+    };
+    // Pods are not watched for nothing.
+    if !duties.oversees_pods {
+        sets().await;
+    }
+    let pods = &Pods::new(&admission.metrics);
+    let changes = duties.oversees_pods.then_some(&*admission.sources.changes);
+    tokio::join!(
+        pods.follow(client, &admission.settings.keys, changes),
+        async { rollouts::run(client, admission, pods, sets().await).await },
+        async {
+            if duties.oversees_pods {
+                oversight::run(client, admission, pods, duties).await;
+            }
+        },
+    );
+}

@@ -1,0 +1,139 @@
+//! The names of the objects that sidecars may depend on, in every namespace.
+//!
+//! Nothing else of them is kept: a Secret's annotations can hold its values.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use futures_util::future::join_all;
+use kube::{Api, Client};
+use pillion_core::dependency::{Dependency, Inventory, Kind, Presence};
+use tokio_util::sync::CancellationToken;
+
+use super::Changes;
+use super::providable::Providable;
+use crate::core_api::{self, Metadata};
+use crate::metrics::Metrics;
+use crate::watch::{Change, Status, Watch};
+use crate::{Options, Switch};
+
+const KINDS: [(Kind, &str); 4] = [
+    (Kind::ConfigMap, "configmap-names"),
+    (Kind::Secret, "secret-names"),
+    (Kind::ServiceAccount, "serviceaccount-names"),
+    (Kind::PersistentVolumeClaim, "claim-names"),
+];
+
+pub(crate) struct Objects {
+    client: Client,
+    kinds: Vec<Names>,
+    providable: Arc<Providable>,
+}
+
+struct Names {
+    kind: Kind,
+    status: Status,
+    /// As `namespace/name`.
+    paths: RwLock<HashSet<String>>,
+}
+
+impl Objects {
+    pub(super) fn follow(
+        client: &Client,
+        options: &Options,
+        providable: Arc<Providable>,
+        (changes, metrics): (&Arc<Changes>, &Metrics),
+        stop: &CancellationToken,
+    ) -> Arc<Self> {
+        let names = |(kind, source)| {
+            let switch = if kind == Kind::Secret { options.secrets } else { options.dependencies };
+            let status = || Status::new(source, switch, metrics);
+            (switch != Switch::Off).then(|| Names { kind, status: status(), paths: <_>::default() })
+        };
+        let kinds = KINDS.into_iter().filter_map(names).collect();
+        let objects = Arc::new(Self { client: client.clone(), kinds, providable });
+        let (this, changes) = (Arc::clone(&objects), Arc::clone(changes));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            join_all(this.kinds.iter().map(|names| names.follow(&this.client, &changes))).await
+        }));
+        objects
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = &Status> {
+        self.kinds.iter().map(|names| &names.status)
+    }
+
+    fn readable(&self, kind: Kind) -> Option<&Names> {
+        self.kinds.iter().find(|names| names.kind == kind && names.status.is_readable())
+    }
+
+    /// Asks the API server, for an object that was created a moment before its pod.
+    pub(crate) async fn read_live(&self, namespace: &str, object: &Dependency) -> Option<Presence> {
+        Some(core_api::presence(&self.client, namespace, object).await)
+            .filter(|it| *it != Presence::Unknown)
+    }
+}
+
+impl Names {
+    async fn follow(&self, client: &Client, changes: &Changes) {
+        let api = &Api::<Metadata>::all_with(client.clone(), &core_api::resource(self.kind));
+        let store = |change: Change<()>| {
+            let mut paths = self.paths.write().unwrap_or_else(PoisonError::into_inner);
+            match change {
+                Change::All(all) => {
+                    *paths = all.into_keys().collect();
+                    true
+                }
+                Change::Put(path, ()) => paths.insert(path),
+                Change::Delete(path) => paths.remove(&path),
+            }
+        };
+        let apply = |change| changes.apply(change, store);
+        Watch { api, labels: "", fields: "", status: &self.status, keep: drop, apply }.run().await;
+    }
+}
+
+/// The watched names, overruled by what the API server has just said of one namespace.
+#[derive(Clone, Copy)]
+pub(crate) struct Known<'a> {
+    pub(crate) objects: Option<&'a Objects>,
+    pub(crate) confirmed: &'a [(Dependency, Presence)],
+}
+
+impl Known<'_> {
+    /// The kinds of which nothing is known, as roles name them.
+    pub(crate) fn unwatched(self) -> Vec<String> {
+        let is_unwatched = |kind: &Kind| self.objects.and_then(|it| it.readable(*kind)).is_none();
+        KINDS
+            .map(|it| it.0)
+            .into_iter()
+            .filter(is_unwatched)
+            .map(|it| it.resource().into())
+            .collect()
+    }
+}
+
+impl Inventory for Known<'_> {
+    fn presence(&self, namespace: &str, dependency: &Dependency) -> Presence {
+        if let Some((_, presence)) = self.confirmed.iter().find(|it| it.0 == *dependency) {
+            return *presence;
+        }
+        let Some(names) = self.objects.and_then(|it| it.readable(dependency.kind)) else {
+            return Presence::Unknown;
+        };
+        let paths = names.paths.read().unwrap_or_else(PoisonError::into_inner);
+        let is_there = paths.contains(&[namespace, "/", &dependency.name].concat());
+        if is_there { Presence::Present } else { Presence::Unseen }
+    }
+
+    fn can_provide(&self, kind: Kind) -> bool {
+        self.objects.is_some_and(|it| it.providable.includes(kind))
+    }
+}
+
+impl fmt::Debug for Known<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Known").field("confirmed", &self.confirmed).finish_non_exhaustive()
+    }
+}

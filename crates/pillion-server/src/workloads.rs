@@ -1,0 +1,48 @@
+//! The kinds of workload that Kubernetes has, and the way up from a pod to its workload.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::api::{ApiResource, GroupVersionKind};
+use kube::{Api, Client};
+use pillion_core::syntax::DNS_SUBDOMAIN;
+
+use crate::core_api::Metadata;
+
+/// Each with its group and the short name that kubectl takes.
+const KINDS: [(&str, &str, &str); 8] = [
+    ("Pod", "", "po"),
+    ("ReplicationController", "", "rc"),
+    ("Deployment", "apps", "deploy"),
+    ("ReplicaSet", "apps", "rs"),
+    ("StatefulSet", "apps", "sts"),
+    ("DaemonSet", "apps", "ds"),
+    ("Job", "batch", "job"),
+    ("CronJob", "batch", "cj"),
+];
+
+/// Finds a kind by any name that kubectl takes for it.
+pub(crate) fn resource(name: &str) -> Option<ApiResource> {
+    let name = name.to_ascii_lowercase();
+    let (name, named_group) = name.split_once('.').map_or((&*name, None), |it| (it.0, Some(it.1)));
+    let (kind, group, _) = KINDS.into_iter().find(|(kind, group, short)| {
+        (name == *short || kind.eq_ignore_ascii_case(name.strip_suffix('s').unwrap_or(name)))
+            && named_group.is_none_or(|it| it == *group)
+    })?;
+    Some(ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)))
+}
+
+pub(crate) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true))
+}
+
+/// That of an owner, if it is of one of those kinds and may be read.
+pub(crate) async fn metadata(
+    client: &Client,
+    namespace: &str,
+    owner: &OwnerReference,
+) -> Option<ObjectMeta> {
+    let resource = resource(&owner.kind).filter(|it| it.api_version == owner.api_version)?;
+    // A pod's author wrote the name, and it becomes part of a URL.
+    DNS_SUBDOMAIN.check(&owner.name).ok()?;
+    let api = Api::<Metadata>::namespaced_with(client.clone(), namespace, &resource);
+    Some(api.get(&owner.name).await.ok()?.metadata).filter(|it| it.uid.as_ref() == Some(&owner.uid))
+}

@@ -1,0 +1,150 @@
+//! `pillion check`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use pillion_core::check::{Check, Finding, Rule};
+use pillion_core::diagnostic::Severity;
+use pillion_server::{Files, manifest_files};
+use serde_json::{Value, json};
+
+use crate::definitions::StandardInput;
+use crate::inject::input::unreadable;
+use crate::injection_flags::InjectionFlags;
+use crate::report::{Format, count};
+use crate::{Verdict, terminal};
+
+const EXAMPLES: &str = "\
+Examples:
+  pillion check sidecars/ manifests/
+  helm template ./chart | pillion check sidecars/ -";
+
+/// Find mistakes in definitions and manifests, with no cluster
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Flags {
+    /// Files, and folders at any depth, of definitions and manifests; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// The namespace of objects that state none
+    #[arg(short, long, value_name = "NAME", default_value = "default")]
+    namespace: String,
+
+    /// Leave out the findings of these rules, with commas
+    #[arg(long, value_name = "RULES", value_delimiter = ',')]
+    allow: Vec<Rule>,
+
+    /// Exit with 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    injection: InjectionFlags,
+}
+
+pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
+    let mut reader = Reader::default();
+    for path in &flags.paths {
+        reader.path(path).with_context(|| unreadable(path))?;
+    }
+    ensure!(reader.files > 0, "there is no .yaml, .yml or .json file to check");
+    let mut settings = flags.injection.settings();
+    settings.annotate_warnings = false;
+    let mut summary = reader.check.finish(&settings, &flags.namespace);
+    summary.findings.retain(|finding| !flags.allow.contains(&finding.rule));
+
+    let findings = &summary.findings;
+    let errors = findings.iter().filter(|it| it.diagnostic.severity == Severity::Error).count();
+    let (files, definitions, pods, warnings) =
+        (reader.files, summary.definitions, summary.pods, findings.len() - errors);
+    terminal::result(&match flags.output {
+        Format::Text => findings.iter().map(|it| it.to_string() + "\n").collect(),
+        Format::Json => {
+            let findings: Value = findings.iter().map(Finding::to_json).collect();
+            let report = json!({"files": files, "definitions": definitions, "pods": pods, "errors": errors, "warnings": warnings, "findings": findings});
+            format!("{report:#}\n")
+        }
+    })?;
+    if definitions == 0 && pods > 0 {
+        terminal::note("no definitions are among the files, so the pods' requests were not tried");
+    }
+    let [files, definitions, pods, error_count, warning_count] = [
+        (files, "file"),
+        (definitions, "definition"),
+        (pods, "pod"),
+        (errors, "error"),
+        (warnings, "warning"),
+    ]
+    .map(|(number, noun)| count(number, noun));
+    terminal::note(format_args!(
+        "checked {definitions} and {pods} in {files}: {error_count}, {warning_count}"
+    ));
+    Ok(if errors > 0 || (flags.strict && warnings > 0) {
+        Verdict::Refusal
+    } else {
+        Verdict::Success
+    })
+}
+
+#[derive(Default)]
+struct Reader {
+    check: Check,
+    files: usize,
+    /// A file is checked once, even if it is named twice, linked to, or another's parent.
+    seen: HashSet<PathBuf>,
+}
+
+impl Reader {
+    fn path(&mut self, path: &Path) -> io::Result<()> {
+        if path != Path::new("-") {
+            return if path.metadata()?.is_dir() {
+                self.folder(path)
+            } else {
+                self.files(path.parent(), &[path.to_owned()])
+            };
+        }
+        if self.seen.insert(path.to_owned()) {
+            self.check.read(&mut StandardInput::default(), &["-".to_owned()]);
+            self.files += 1;
+        }
+        Ok(())
+    }
+
+    /// Its own files come first, so that their parents in its subfolders are known as such.
+    fn folder(&mut self, folder: &Path) -> io::Result<()> {
+        if !self.seen.insert(folder.canonicalize()?) {
+            return Ok(());
+        }
+        self.files(Some(folder), &manifest_files(folder)?)?;
+        let mut entries =
+            fs::read_dir(folder)?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
+        entries.retain(|it| {
+            it.is_dir()
+                && it.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        });
+        entries.sort();
+        entries.iter().try_for_each(|it| self.folder(it))
+    }
+
+    fn files(&mut self, folder: Option<&Path>, files: &[PathBuf]) -> io::Result<()> {
+        let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let new = files.iter().filter(|path| self.seen.insert(identity(path)));
+        let names: Vec<String> =
+            new.filter_map(|it| Some(it.file_name()?.to_string_lossy().into())).collect();
+        let mut shelf = Files::new(folder.ok_or(io::ErrorKind::InvalidInput)?, names.clone());
+        self.check.read(&mut shelf, &names);
+        self.files += names.len();
+        // A parent beside its child is a sidecar itself.
+        let is_below = |parent: &PathBuf| parent.parent() != folder;
+        self.seen.extend(shelf.parents().filter(is_below).map(|it| identity(&it)));
+        Ok(())
+    }
+}

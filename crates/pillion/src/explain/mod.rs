@@ -1,0 +1,136 @@
+//! `pillion explain`.
+
+mod text;
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::{ArgGroup, Args};
+use pillion_core::census::State;
+use pillion_core::explain::{Availability, Explanation, Subject};
+use pillion_core::syntax::DNS_SUBDOMAIN;
+use pillion_server::DryRun;
+use serde_json::{Value, json};
+
+use crate::cluster_flags::{InstallationFlags, Reached, parse_name};
+use crate::inject::input;
+use crate::report::Format;
+use crate::{Verdict, terminal};
+
+const EXAMPLES: &str = "\
+Examples:
+  pillion explain shop-7d9c5b6f4-x2x9k -n shop
+  pillion explain job/migrate -n shop
+  pillion explain -f deployment.yaml";
+
+/// Say why a pod has, or would get, each sidecar or not
+#[derive(Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("subject").required(true))]
+pub(crate) struct Flags {
+    /// A pod, or a workload as KIND/NAME
+    #[arg(value_name = "POD", group = "subject", value_parser = parse_object)]
+    object: Option<(String, String)>,
+
+    /// Files and folders of manifests; - is standard input
+    #[arg(short, long, value_name = "PATH", num_args = 1.., group = "subject")]
+    filename: Vec<PathBuf>,
+
+    /// Its namespace, or that of manifests that state none [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = parse_name)]
+    namespace: Option<String>,
+
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    installation: InstallationFlags,
+}
+
+/// One subject, as one installation and the API server see it.
+struct Answer<'a> {
+    subject: &'a Subject,
+    installation: &'a str,
+    explanation: Explanation,
+    /// `None` if the pod exists and lacks nothing that a new one would get.
+    dry_run: Option<DryRun>,
+}
+
+pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
+    let manifests =
+        flags.object.is_none().then(|| input::manifests(&flags.filename)).transpose()?;
+    let Reached { remote, installations, is_partial } = flags.installation.reach()?;
+    let namespace = flags.namespace.as_deref().unwrap_or(remote.default_namespace());
+    let subjects = match &flags.object {
+        Some((kind, name)) => vec![remote.subject(kind, namespace, name)?],
+        None => manifests.unwrap_or_default().subjects(namespace),
+    };
+    ensure!(!subjects.is_empty(), "the input holds no pod and no workload");
+    let mut answers = Vec::new();
+    for subject in &subjects {
+        for installation in &installations {
+            let explanation = remote.explain(installation, subject)?;
+            let is_missed = explanation.sidecars.iter().any(|it| it.state == Some(State::Missed));
+            let dry_run = (!subject.exists || is_missed).then(|| remote.dry_run(subject));
+            answers.push(Answer {
+                subject,
+                installation: &installation.name,
+                explanation,
+                dry_run,
+            });
+        }
+    }
+    terminal::result(&match flags.output {
+        Format::Json => format!("{:#}\n", answers.iter().map(Answer::to_json).collect::<Value>()),
+        Format::Text => answers
+            .iter()
+            .map(|it| text::render(it, installations.len() > 1))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    })?;
+    Ok(if is_partial || answers.iter().any(Answer::has_trouble) {
+        Verdict::Refusal
+    } else {
+        Verdict::Success
+    })
+}
+
+impl Answer<'_> {
+    /// The containers that Pillion adds, and that the API server's pod does not have.
+    fn lost_containers(&self) -> Vec<&str> {
+        let Some(DryRun::Admitted(actual)) = &self.dry_run else { return Vec::new() };
+        let expected = self.explanation.new_containers.iter();
+        expected.filter(|name| !actual.contains(name)).map(String::as_str).collect()
+    }
+
+    /// What a pod was warned of when it was created may since have been put right.
+    fn has_trouble(&self) -> bool {
+        let Explanation { refusal, warnings, hints, sidecars, .. } = &self.explanation;
+        let is_new = !self.subject.exists;
+        !hints.is_empty()
+            || is_new && (refusal.is_some() || !warnings.is_empty())
+            || sidecars.iter().any(|it| matches!(it.state, Some(State::Missed | State::Blocked)))
+            || sidecars.iter().flat_map(|it| &it.needs).any(|it| it.state == Availability::Missing)
+            || matches!(self.dry_run, Some(DryRun::Refused(_)))
+            || !self.lost_containers().is_empty()
+    }
+
+    fn to_json(&self) -> Value {
+        let dry_run = self.dry_run.as_ref().map(|dry_run| match dry_run {
+            DryRun::Admitted(all) => {
+                json!({"result": "admitted", "containers": all, "lost": self.lost_containers()})
+            }
+            DryRun::Refused(message) => json!({"result": "refused", "message": message}),
+            DryRun::Impossible(message) => json!({"result": "impossible", "message": message}),
+        });
+        let Subject { object, namespace, exists, .. } = self.subject;
+        let own = json!({"object": object, "namespace": namespace, "exists": exists, "installation": self.installation, "dryRun": dry_run});
+        let parts = [own, json!(self.explanation)].into_iter();
+        parts.filter_map(|it| it.as_object().cloned()).flatten().collect()
+    }
+}
+
+fn parse_object(text: &str) -> Result<(String, String), String> {
+    let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
+    DNS_SUBDOMAIN.check(name).map(|()| (kind.to_owned(), name.to_owned()))
+}

@@ -1,0 +1,99 @@
+//! An explanation, for a person at a terminal.
+
+use pillion_core::explain::{Availability, Considered, Explanation, Requirement};
+use pillion_core::text::Printable;
+use pillion_server::DryRun;
+
+use super::Answer;
+
+/// How many of the sidecars that do not concern the pod are named.
+const MAX_OTHERS: usize = 15;
+
+pub(super) fn render(answer: &Answer<'_>, names_installation: bool) -> String {
+    let Answer { subject, explanation, .. } = answer;
+    let Explanation { left_alone, refusal, warnings, hints, sidecars, .. } = explanation;
+    let by = if names_installation {
+        format!(", by webhook {}", answer.installation)
+    } else {
+        String::new()
+    };
+    let (relevant, others): (Vec<_>, Vec<_>) = sidecars.iter().partition(|it| it.is_relevant);
+
+    let mut sections =
+        vec![vec![format!("{} in namespace {}{by}", subject.object, subject.namespace)]];
+    sections.push(left_alone.iter().map(|why| format!("Pillion adds nothing: {why}")).collect());
+    sections.extend(relevant.iter().map(|it| sidecar(it)));
+    sections.push(passed_by(&others));
+    let refusal = refusal.iter().map(|why| format!("refused: a new pod is refused: {why}"));
+    // A skipped sidecar's warning has been printed with it.
+    let is_told =
+        |warning: &&String| relevant.iter().any(|it| it.state.is_none() && it.message == **warning);
+    let warnings = warnings.iter().filter(|it| !is_told(it)).map(|it| format!("warning: {it}"));
+    sections.push(
+        refusal.chain(warnings).chain(hints.iter().map(|it| format!("mistake: {it}"))).collect(),
+    );
+    sections.push(dry_run(answer).into_iter().collect());
+
+    let paragraph =
+        |lines: &Vec<String>| lines.iter().map(|it| Printable(it).to_string() + "\n").collect();
+    sections.iter().filter(|it| !it.is_empty()).map(paragraph).collect::<Vec<String>>().join("\n")
+}
+
+fn sidecar(sidecar: &Considered) -> Vec<String> {
+    let Considered { name, source, reason, message, state, detail, adds, needs, .. } = sidecar;
+    let field = |label: &str, text: &str| format!("  {label:9}{text}");
+    let mut lines = vec![format!("{name}: {}", state.map_or(reason.as_str(), |it| it.as_str()))];
+    lines.extend(detail.iter().map(|detail| field("why", detail)));
+    match state {
+        None => lines.push(field("why", message)),
+        Some(_) if reason != "already_injected" => lines.push(field("if new", message)),
+        Some(_) => {}
+    }
+    lines.extend(source.iter().map(|source| field("from", source)));
+    lines.extend(
+        adds.iter().map(|(list, parts)| field("adds", &format!("{list}: {}", parts.join(", ")))),
+    );
+    lines.extend(needs.iter().map(|Requirement { object, used_by, state, .. }| {
+        let state = match state {
+            Availability::Present => "present",
+            Availability::Provided => "Pillion creates it when the pod appears",
+            Availability::Missing => "MISSING",
+            Availability::Unknown => "unknown, since neither Pillion nor you may read it",
+        };
+        field("needs", &format!("{object} for its {used_by}: {state}"))
+    }));
+    lines
+}
+
+fn passed_by(others: &[&Considered]) -> Vec<String> {
+    let title = others.first().map(|_| "Other sidecars".to_owned());
+    // Selectors have something to say, and go first.
+    let mut others = others.to_vec();
+    others.sort_by_key(|it| it.reason != "not_selected");
+    let listed = others.iter().take(MAX_OTHERS).map(|it| format!("  {}: {}", it.name, it.message));
+    let rest = others
+        .get(MAX_OTHERS)
+        .map(|_| format!("  and {} more, which -o json lists", others.len() - MAX_OTHERS));
+    title.into_iter().chain(listed).chain(rest).collect()
+}
+
+fn dry_run(answer: &Answer<'_>) -> Option<String> {
+    let lost = answer.lost_containers();
+    Some(match answer.dry_run.as_ref()? {
+        DryRun::Admitted(all) if lost.is_empty() => {
+            format!(
+                "dry run: the API server admits a new pod, with the containers {}",
+                all.join(", ")
+            )
+        }
+        DryRun::Admitted(_) => format!(
+            "dry run: the API server's pod lacks {}, which Pillion would add. Either the webhook's rules \
+             and selectors leave this pod out, or the call fails and failurePolicy: Ignore hides that",
+            lost.join(", ")
+        ),
+        DryRun::Refused(why) => format!("dry run: the API server refuses a new pod: {why}"),
+        DryRun::Impossible(why) => {
+            format!("dry run: not made, so the API server's side is untested: {why}")
+        }
+    })
+}

@@ -1,0 +1,38 @@
+//! The forms in which commands print what they found.
+
+use clap::ValueEnum;
+use pillion_core::text::Printable;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+/// Columns as kubectl prints them. An empty cell shows a dash.
+pub(crate) fn table<const N: usize>(
+    heads: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let shown =
+        |cell: String| if cell.is_empty() { "-".to_owned() } else { Printable(&cell).to_string() };
+    let rows: Vec<_> =
+        [heads.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(shown))).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .filter_map(|row| Some(row.get(column)?.chars().count()))
+            .max()
+            .unwrap_or_default()
+    });
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("   ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// `1 pod`, `2 pods`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,91 @@
+//! The flags of `pillion serve` that concern what sidecars need in their pods' namespaces.
+
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use jiff::SignedDuration;
+use pillion_core::dependency::OnMissing;
+use pillion_server::Options;
+
+use super::flags::Switch;
+
+#[derive(Args)]
+#[command(next_help_heading = "Dependencies")]
+pub(super) struct DependencyFlags {
+    /// What a missing object does to a new pod, unless the sidecar's definition says
+    #[arg(long, value_name = "POLICY", ignore_case = true, default_value = "Warn")]
+    on_missing_dependency: Policy,
+
+    /// Read the names of all ConfigMaps, service accounts and claims; auto does if it is permitted
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
+    watch_dependencies: Switch,
+
+    /// Read the names of all Secrets
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "off")]
+    watch_secrets: Switch,
+
+    /// Have the leader read all pods, for Events, metrics and provided objects
+    #[arg(long, value_name = "WHEN", ignore_case = true, default_value = "auto")]
+    watch_pods: Permitted,
+
+    /// The kinds that definitions may provide, with commas
+    #[arg(
+        long,
+        value_name = "KINDS",
+        value_delimiter = ',',
+        ignore_case = true,
+        default_value = "configmaps"
+    )]
+    provide: Vec<Provided>,
+
+    /// How long a provided object that no pod uses is kept [default: 168h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_grace)]
+    provide_grace: Option<Duration>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum Policy {
+    Warn,
+    Deny,
+    Skip,
+}
+
+/// Admission never waits for pods, so `on` would mean nothing more.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Permitted {
+    #[value(alias = "on")]
+    Auto,
+    Off,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Provided {
+    Configmaps,
+    Secrets,
+    #[value(alias = "")]
+    None,
+}
+
+impl DependencyFlags {
+    pub(super) fn apply_to(self, options: &mut Options) {
+        options.settings.on_missing_dependency = match self.on_missing_dependency {
+            Policy::Warn => OnMissing::Warn,
+            Policy::Deny => OnMissing::Deny,
+            Policy::Skip => OnMissing::Skip,
+        };
+        options.dependencies = self.watch_dependencies.into();
+        options.secrets = self.watch_secrets.into();
+        options.oversees_pods = self.watch_pods == Permitted::Auto;
+        options.provides.config_maps = self.provide.contains(&Provided::Configmaps);
+        options.provides.secrets = self.provide.contains(&Provided::Secrets);
+        options.provides.grace = self.provide_grace.unwrap_or(options.provides.grace);
+    }
+}
+
+fn parse_grace(text: &str) -> Result<Duration, &'static str> {
+    let grace = text.parse::<SignedDuration>().ok().filter(|it| it.as_secs() >= 1);
+    grace
+        .map(SignedDuration::unsigned_abs)
+        .ok_or("use hours, minutes and seconds, as in 168h or 1h30m, from 1s")
+}

@@ -1,0 +1,193 @@
+//! `pillion status`.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use pillion_core::census::{Pod, Standing, State, Summary, Validity};
+use pillion_core::text::Printable;
+use pillion_server::{Installation, Remote};
+use serde_json::{Value, json};
+
+use crate::cluster_flags::{InstallationFlags, Reached, parse_name};
+use crate::report::{self, Format};
+use crate::{Verdict, terminal};
+
+/// How many pods of one sidecar and state the text names.
+const MAX_LISTED: usize = 5;
+
+/// List the sidecars, and their pods that are stale, missed or blocked
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// Count only the pods of this namespace [default: all]
+    #[arg(short, long, value_name = "NAME", value_parser = parse_name)]
+    namespace: Option<String>,
+
+    /// As for kubectl; it is the default
+    #[arg(short = 'A', long, hide = true, conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    installation: InstallationFlags,
+}
+
+/// One sidecar and its pods.
+struct Row {
+    summary: Summary,
+    current: usize,
+    /// All but the current ones.
+    others: Vec<Entry>,
+}
+
+struct Entry {
+    namespace: String,
+    pod: String,
+    /// `Kind/name`.
+    controller: Option<String>,
+    standing: Standing,
+}
+
+pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
+    let Reached { remote, installations, is_partial } = flags.installation.reach()?;
+    let mut surveys = Vec::new();
+    for installation in &installations {
+        surveys.push((installation, survey(&remote, installation, flags.namespace.as_deref())?));
+    }
+    terminal::result(&match flags.output {
+        Format::Json => format!("{:#}\n", to_json(&surveys)),
+        Format::Text => {
+            let texts = surveys
+                .iter()
+                .map(|(installation, rows)| to_text(installation, rows, surveys.len() > 1));
+            texts.collect::<Vec<_>>().join("\n")
+        }
+    })?;
+    // Stale pods are the ordinary state of a rollout.
+    let has_trouble = surveys.iter().any(|(installation, rows)| {
+        installation.overview.broken > 0
+            || rows.iter().any(|it| {
+                it.summary.error.is_some() || it.count(State::Missed) + it.count(State::Blocked) > 0
+            })
+    });
+    Ok(if has_trouble || is_partial { Verdict::Refusal } else { Verdict::Success })
+}
+
+fn survey(
+    remote: &Remote,
+    installation: &Installation,
+    namespace: Option<&str>,
+) -> anyhow::Result<Vec<Row>> {
+    let row = |summary| Row { summary, current: 0, others: Vec::new() };
+    let defined =
+        installation.overview.sidecars.iter().map(|it| (it.name.clone(), row(it.clone())));
+    let mut rows: BTreeMap<_, _> = defined.collect();
+    remote.survey(installation, namespace, |pod, standings| {
+        for standing in standings {
+            let name = &standing.sidecar;
+            let undefined = || row(Summary::undefined(name.clone()));
+            rows.entry(name.clone()).or_insert_with(undefined).add(pod, standing);
+        }
+    })?;
+    Ok(rows.into_values().collect())
+}
+
+impl Row {
+    fn add(&mut self, pod: &Pod, standing: Standing) {
+        if standing.state == State::Current {
+            self.current += 1;
+            return;
+        }
+        let controller = pod.controller.as_ref().map(|it| format!("{}/{}", it.kind, it.name));
+        let (namespace, pod) = (pod.namespace.to_string(), pod.name.to_string());
+        self.others.push(Entry { namespace, pod, controller, standing });
+    }
+
+    fn in_state(&self, state: State) -> impl Iterator<Item = &Entry> {
+        self.others.iter().filter(move |it| it.standing.state == state)
+    }
+
+    fn count(&self, state: State) -> usize {
+        if state == State::Current { self.current } else { self.in_state(state).count() }
+    }
+}
+
+fn to_json(surveys: &[(&Installation, Vec<Row>)]) -> Value {
+    let sidecar = |installation: &Installation, row: &Row| {
+        let Summary { name, source, revision, validity, error, .. } = &row.summary;
+        let pods = row.others.iter().map(|Entry { namespace, pod, controller, standing }| {
+            json!({"namespace": namespace, "name": pod, "controller": controller, "state": standing.state, "detail": standing.detail})
+        });
+        let [current, stale, missed, blocked] = State::ALL.map(|state| row.count(state));
+        json!({
+            "name": name, "installation": installation.name, "source": source, "revision": revision,
+            "validity": validity, "error": error,
+            "current": current, "stale": stale, "missed": missed, "blocked": blocked,
+            "pods": pods.collect::<Value>(),
+        })
+    };
+    let installations = surveys.iter().map(|(Installation { name, overview, .. }, _)| {
+        json!({"name": name, "version": overview.pillion, "unwatched": overview.unwatched, "diagnostics": overview.diagnostics})
+    });
+    let sidecars = surveys.iter().flat_map(|(it, rows)| rows.iter().map(|row| sidecar(it, row)));
+    json!({"installations": installations.collect::<Value>(), "sidecars": sidecars.collect::<Value>()})
+}
+
+fn to_text(
+    Installation { name, overview, .. }: &Installation,
+    rows: &[Row],
+    is_one_of_several: bool,
+) -> String {
+    let cells = |row: &Row| {
+        let Summary { name, source, validity, .. } = &row.summary;
+        let [current, stale, missed, blocked] =
+            State::ALL.map(|state| row.count(state).to_string());
+        let validity = Validity::as_str(*validity).to_owned();
+        [
+            name.clone(),
+            validity,
+            current,
+            stale,
+            missed,
+            blocked,
+            source.clone().unwrap_or_default(),
+        ]
+    };
+    let heads = ["SIDECAR", "DEFINITION", "CURRENT", "STALE", "MISSED", "BLOCKED", "SOURCE"];
+    let table = if rows.is_empty() {
+        "No sidecars are defined.\n".to_owned()
+    } else {
+        report::table(heads, rows.iter().map(cells))
+    };
+    let mut sections = vec![overview.diagnostics.clone()];
+    for state in [State::Blocked, State::Missed, State::Stale] {
+        sections.extend(rows.iter().map(|row| pod_lines(row, state)));
+    }
+    if !overview.unwatched.is_empty() {
+        let kinds = overview.unwatched.join(", ");
+        sections.push(vec![format!(
+            "Pillion does not watch {kinds}, and cannot tell when one is missing."
+        )]);
+    }
+    let paragraph = |lines: Vec<String>| {
+        lines.iter().fold("\n".to_owned(), |text, line| format!("{text}{}\n", Printable(line)))
+    };
+    let title = if is_one_of_several { format!("Webhook {name}\n") } else { String::new() };
+    [title, table]
+        .into_iter()
+        .chain(sections.into_iter().filter(|it| !it.is_empty()).map(paragraph))
+        .collect()
+}
+
+fn pod_lines(row: &Row, state: State) -> Vec<String> {
+    let count = row.count(state);
+    let title =
+        format!("{}, {}: {}", row.summary.name, state.as_str(), report::count(count, "pod"));
+    let pods = row.in_state(state).take(MAX_LISTED);
+    let pods = pods.map(|it| format!("  {}/{}: {}", it.namespace, it.pod, it.standing.detail));
+    let rest = count.checked_sub(MAX_LISTED).filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| format!("  and {rest} more, which -o json lists"));
+    (count > 0).then_some(title).into_iter().chain(pods).chain(rest).collect()
+}
