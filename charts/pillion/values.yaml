@@ -56,6 +56,7 @@ preflight:
 # What a definition's `provides` may have Pillion create, change and delete, in every namespace.
 provides:
   configMaps: true
+  # It switches preflight.secrets on too.
   secrets: false
   # How long a copy that no pod uses is kept.
   gracePeriod: 168h

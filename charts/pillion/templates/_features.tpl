@@ -8,5 +8,5 @@ these have their defaults here too.
 {{- $provides := $values.provides | default dict -}}
 {{- $pods := dig "watchPods" true $values -}}
 {{- $provided := list (and (dig "configMaps" true $provides) "configmaps") (and $provides.secrets "secrets") | compact -}}
-{{- dict "dependencies" (dig "enabled" true $preflight) "secrets" $preflight.secrets "pods" $pods "provided" (ternary $provided list $pods) "grace" ($provides.gracePeriod | default "168h") | toJson -}}
+{{- dict "dependencies" (dig "enabled" true $preflight) "secrets" (or $preflight.secrets $provides.secrets) "pods" $pods "provided" (ternary $provided list $pods) "grace" ($provides.gracePeriod | default "168h") | toJson -}}
 {{- end }}

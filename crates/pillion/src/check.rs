@@ -38,6 +38,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "RULES", value_delimiter = ',')]
     allow: Vec<Rule>,
 
+    /// Leave out the files and folders whose paths end like these, with commas
+    #[arg(long, value_name = "PATHS", value_delimiter = ',')]
+    exclude: Vec<PathBuf>,
+
     /// Exit with 1 on warnings too
     #[arg(long)]
     strict: bool,
@@ -51,7 +55,7 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
-    let mut reader = Reader::default();
+    let mut reader = Reader { excluded: flags.exclude.clone(), ..Reader::default() };
     for path in &flags.paths {
         reader.path(path).with_context(|| unreadable(path))?;
     }
@@ -98,6 +102,7 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
 struct Reader {
     check: Check,
     files: usize,
+    excluded: Vec<PathBuf>,
     /// A file is checked once, even if it is named twice, linked to, or another's parent.
     seen: HashSet<PathBuf>,
 }
@@ -120,7 +125,7 @@ impl Reader {
 
     /// Its own files come first, so that their parents in its subfolders are known as such.
     fn folder(&mut self, folder: &Path) -> io::Result<()> {
-        if !self.seen.insert(folder.canonicalize()?) {
+        if is_excluded(&self.excluded, folder) || !self.seen.insert(folder.canonicalize()?) {
             return Ok(());
         }
         self.files(Some(folder), &manifest_files(folder)?)?;
@@ -136,7 +141,9 @@ impl Reader {
 
     fn files(&mut self, folder: Option<&Path>, files: &[PathBuf]) -> io::Result<()> {
         let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let new = files.iter().filter(|path| self.seen.insert(identity(path)));
+        let new = files
+            .iter()
+            .filter(|path| !is_excluded(&self.excluded, path) && self.seen.insert(identity(path)));
         let names: Vec<String> =
             new.filter_map(|it| Some(it.file_name()?.to_string_lossy().into())).collect();
         let mut shelf = Files::new(folder.ok_or(io::ErrorKind::InvalidInput)?, names.clone());
@@ -147,4 +154,10 @@ impl Reader {
         self.seen.extend(shelf.parents().filter(is_below).map(|it| identity(&it)));
         Ok(())
     }
+}
+
+fn is_excluded(excluded: &[PathBuf], path: &Path) -> bool {
+    excluded
+        .iter()
+        .any(|it| !it.as_os_str().is_empty() && path.ends_with(it.strip_prefix(".").unwrap_or(it)))
 }

@@ -46,7 +46,7 @@ struct Entry {
     namespace: String,
     pod: String,
     /// `Kind/name`.
-    controller: Option<String>,
+    workload: Option<String>,
     standing: Standing,
 }
 
@@ -84,13 +84,20 @@ fn survey(
     let defined =
         installation.overview.sidecars.iter().map(|it| (it.name.clone(), row(it.clone())));
     let mut rows: BTreeMap<_, _> = defined.collect();
-    remote.survey(installation, namespace, |pod, standings| {
+    let mut is_empty = true;
+    remote.survey(installation, (namespace, ""), |pod, standings| {
+        is_empty = false;
         for standing in standings {
             let name = &standing.sidecar;
             let undefined = || row(Summary::undefined(name.clone()));
             rows.entry(name.clone()).or_insert_with(undefined).add(pod, standing);
         }
     })?;
+    if let Some(namespace) = namespace.filter(|_| is_empty) {
+        terminal::warning(format_args!(
+            "namespace {namespace} has no unfinished pod, or does not exist"
+        ));
+    }
     Ok(rows.into_values().collect())
 }
 
@@ -100,9 +107,9 @@ impl Row {
             self.current += 1;
             return;
         }
-        let controller = pod.controller.as_ref().map(|it| format!("{}/{}", it.kind, it.name));
+        let workload = pod.workload();
         let (namespace, pod) = (pod.namespace.to_string(), pod.name.to_string());
-        self.others.push(Entry { namespace, pod, controller, standing });
+        self.others.push(Entry { namespace, pod, workload, standing });
     }
 
     fn in_state(&self, state: State) -> impl Iterator<Item = &Entry> {
@@ -117,8 +124,8 @@ impl Row {
 fn to_json(surveys: &[(&Installation, Vec<Row>)]) -> Value {
     let sidecar = |installation: &Installation, row: &Row| {
         let Summary { name, source, revision, validity, error, .. } = &row.summary;
-        let pods = row.others.iter().map(|Entry { namespace, pod, controller, standing }| {
-            json!({"namespace": namespace, "name": pod, "controller": controller, "state": standing.state, "detail": standing.detail})
+        let pods = row.others.iter().map(|Entry { namespace, pod, workload, standing }| {
+            json!({"namespace": namespace, "name": pod, "workload": workload, "state": standing.state, "detail": standing.detail})
         });
         let [current, stale, missed, blocked] = State::ALL.map(|state| row.count(state));
         json!({

@@ -86,10 +86,14 @@ impl Good {
         self.targeting.as_ref().map_or(self.sidecar.revision(), |it| &it.target)
     }
 
-    /// The version that a pod at `revision` has, if that still serves, and otherwise the usual one.
+    /// The version that a pod at `revision` has, if that is still known, and otherwise the usual one.
     pub(crate) fn at_revision(&self, revision: &str) -> &Sidecar {
-        let pin = self.targeting.as_ref().and_then(|it| it.pin.as_deref());
-        pin.filter(|it| it.revision() == revision).unwrap_or(&self.sidecar)
+        let history = self.targeting.iter().flat_map(|it| &it.history);
+        [&self.sidecar]
+            .into_iter()
+            .chain(history)
+            .find(|it| it.revision() == revision)
+            .unwrap_or(&self.sidecar)
     }
 }
 

@@ -164,6 +164,16 @@ impl Census<'_> {
                 "the sidecar needs {dependency} for its {route}, but namespace {namespace} has none; {fix}"
             ));
         }
+        // The definition may have moved on since, or the server may not see that kind of object.
+        let mut awaited = pod.awaited.iter();
+        if let Some((container, dependency)) =
+            awaited.find(|it| owns(&it.0) && pod.absent.contains(&it.1))
+        {
+            let (container, namespace) = (Quoted(container), Quoted(&pod.namespace));
+            return Some(format!(
+                "container {container} waits for {dependency}, but namespace {namespace} has none; create it there, or recreate the pod"
+            ));
+        }
         let (container, failure) = pod.failures.iter().find(|(container, _)| owns(container))?;
         Some(format!("container {} does not run: {failure}", Quoted(container)))
     }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::dependency::{ContainerSpec, Dependency, Kind};
+use crate::dependency::{ContainerSpec, Dependency, Kind, Volume};
 use crate::inject::{Keys, MIRROR_ANNOTATION, Record};
 use crate::observed::{PodSpec, PodStatus, seconds};
 use crate::pod::{self, Metadata, Text};
@@ -35,6 +35,11 @@ pub struct Pod {
     pub controller: Option<Box<OwnerReference>>,
     /// The objects that it uses, the optional ones too.
     pub references: Box<[Dependency]>,
+    /// Those of [`Self::awaited`] that whoever reads the pod has found to be missing. The server does
+    /// not look for itself, or any caller could have it try any name.
+    pub absent: Vec<Dependency>,
+    /// While it is pending: what each container cannot start without.
+    pub(super) awaited: Box<[(Box<str>, Dependency)]>,
     labels: Pairs,
     /// Those that could be Pillion's, under any prefix.
     annotations: Pairs,
@@ -72,6 +77,8 @@ impl Pod {
             created: seconds(metadata.creation_timestamp.as_ref()),
             controller: owners.find(|it| it.controller == Some(true)).cloned().map(Box::new),
             references: references(spec).into_iter().collect(),
+            absent: Vec::new(),
+            awaited: if status.phase == "Pending" { awaited(spec) } else { Box::default() },
             labels: pairs(&metadata.labels, |_| true),
             annotations: pairs(&metadata.annotations, |key| {
                 key == MIRROR_ANNOTATION || Keys::could_contain(key)
@@ -89,6 +96,22 @@ impl Pod {
             pod.get(key).map_or_else(|| Some(T::default()), |it| T::deserialize(it).ok())
         }
         Some(Self::new(&part(pod, "metadata")?, &part(pod, "spec")?, &part(pod, "status")?))
+    }
+
+    /// The objects without which some container of a pending pod cannot start.
+    pub fn awaited(&self) -> BTreeSet<&Dependency> {
+        self.awaited.iter().map(|(_, dependency)| dependency).collect()
+    }
+
+    /// What runs it, as `Kind/name`. A Deployment is told from its ReplicaSet's name.
+    pub fn workload(&self) -> Option<String> {
+        let OwnerReference { kind, name, .. } = self.controller.as_deref()?;
+        let hash = self
+            .labels
+            .iter()
+            .find(|(key, _)| &**key == "pod-template-hash" && kind == "ReplicaSet");
+        let deployment = hash.and_then(|(_, hash)| name.strip_suffix(&**hash)?.strip_suffix('-'));
+        Some(deployment.map_or_else(|| format!("{kind}/{name}"), |it| format!("Deployment/{it}")))
     }
 
     /// What admission warned of.
@@ -120,6 +143,18 @@ impl Pod {
         metadata.annotations = Some(borrow(&self.annotations));
         pod::Pod { metadata: Some(metadata), spec: None }
     }
+}
+
+fn awaited(spec: &PodSpec) -> Box<[(Box<str>, Dependency)]> {
+    let of_container = |container: &'_ ContainerSpec| {
+        let volumes = spec.volumes.iter().filter(|it| container.uses_volume(&it.name));
+        let all = volumes.flat_map(Volume::references).chain(container.references());
+        (all.filter(|(_, reference)| !reference.optional))
+            .map(|(kind, reference)| (container.name.as_str().into(), reference.to(kind)))
+            .filter(|(_, dependency)| !dependency.is_built_in())
+            .collect::<Vec<_>>()
+    };
+    spec.init_containers.iter().chain(&spec.containers).flat_map(of_container).collect()
 }
 
 fn references(spec: &PodSpec) -> BTreeSet<Dependency> {

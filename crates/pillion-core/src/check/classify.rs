@@ -2,10 +2,8 @@
 
 use crate::diagnostic::Report;
 use crate::document::{self, Kind, Node};
-use crate::text::slip_distance;
 
-/// The fields that few other documents have beside a `name`.
-const TELLING_FIELDS: [&str; 7] = [
+const LISTS: [&str; 7] = [
     "containers",
     "initContainers",
     "volumes",
@@ -38,31 +36,39 @@ pub(super) fn holds_definitions(root: &Node) -> bool {
                 || texts.filter_map(|(_, it)| it.value.as_str()).any(is_text_of_definition)
         }
         _ if root.get("apiVersion").is_some() => false,
-        _ => {
-            let known = root
-                .fields()
-                .filter(|(key, _)| is_near(key, &TELLING_FIELDS) || is_near(key, &OTHER_FIELDS));
-            is_plainly_definition(root) || known.count() * 2 > root.fields().count()
-        }
+        _ => is_definition(root),
+    }
+}
+
+/// A chart's values and a Compose file share some fields with a definition, so most must be its.
+fn is_definition(root: &Node) -> bool {
+    let has = |fields: &[&str]| root.fields().any(|(key, _)| is_near(key, fields));
+    let known = root.fields().filter(|(key, field)| {
+        is_near(key, &OTHER_FIELDS)
+            || (is_near(key, &LISTS) && matches!(field.value.kind, Kind::List(_)))
+    });
+    let is_mostly_known = known.count() * 2 > root.fields().count();
+    match (has(&["name"]), has(&["containers", "inherits"])) {
+        (true, true) => true,
+        (false, false) => false,
+        _ => is_mostly_known,
     }
 }
 
 /// Applications keep all sorts of YAML in ConfigMaps, so this asks for more.
 fn is_text_of_definition(text: &str) -> bool {
     document::read_each(text.as_bytes(), &mut Report::unread()).iter().any(|it| match it {
-        Ok(root) => root.text("kind") == Some("SidecarSet") || is_plainly_definition(root),
+        Ok(root) if root.text("kind") == Some("SidecarSet") => true,
+        Ok(root) => {
+            root.get("name").is_some()
+                && is_definition(root)
+                && root.fields().any(|(key, _)| is_near(key, &LISTS) || key == "inherits")
+        }
         Err(damaged) => damaged.salvage("name").is_some() && text.contains("ontainers:"),
     })
 }
 
-fn is_plainly_definition(root: &Node) -> bool {
-    root.fields().any(|(key, _)| key.eq_ignore_ascii_case("name"))
-        && root.fields().any(|(key, field)| {
-            key == "inherits"
-                || (matches!(field.value.kind, Kind::List(_)) && is_near(key, &TELLING_FIELDS))
-        })
-}
-
 fn is_near(key: &str, fields: &[&str]) -> bool {
-    fields.iter().any(|field| slip_distance(key, field).is_some())
+    let key = key.to_lowercase();
+    fields.iter().any(|field| strsim::osa_distance(&key, &field.to_lowercase()) <= field.len() / 4)
 }

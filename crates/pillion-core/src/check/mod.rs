@@ -15,12 +15,14 @@ use namespaces::Contents;
 use workloads::Inspector;
 
 use crate::catalog::{Catalog, Definition, Definitions, Good};
-use crate::diagnostic::{Origin, Report};
+use crate::dependency::{Dependency, Kind};
+use crate::diagnostic::{Diagnostic, Origin, Report};
 use crate::document::Node;
 use crate::formats::{self, Shelf};
 use crate::inject::Settings;
 use crate::manifest::{Context, Job, Object};
 use crate::name::Name;
+use crate::sidecar::Sidecar;
 use crate::text::Quoted;
 
 /// Files that may hold definitions, manifests, or both.
@@ -58,6 +60,8 @@ impl Check {
                         self.manifests.push((skipped.origin.clone(), root.clone()));
                     }
                     _ if is_definition => {}
+                    // A kustomization need not state its apiVersion.
+                    Some("Kustomization") => {}
                     _ => skipped.warn(
                         root.position,
                         "skipped: this is neither a definition nor a Kubernetes object",
@@ -137,6 +141,15 @@ fn between_definitions(catalog: &Catalog, tried: &HashSet<Name>) -> Vec<Finding>
             );
             findings.push(Finding { rule: Rule::MOUNT, diagnostic: report.error(*at, message) });
         }
+        if let Some((needed, provided)) = unprovided(sidecar) {
+            let message = format!(
+                "sidecar {name} needs {needed}, but provides {provided}, which it does not use"
+            );
+            findings.push(Finding {
+                rule: Rule::MISSING,
+                diagnostic: Diagnostic::remark(origin, message),
+            });
+        }
         if let Some(set) = targeting.as_deref() {
             let conflict = sets.iter().copied().find_map(|other| set.conflict_with(other));
             findings.extend(conflict.map(|message| Finding {
@@ -147,4 +160,14 @@ fn between_definitions(catalog: &Catalog, tried: &HashSet<Name>) -> Vec<Finding>
         }
     }
     findings
+}
+
+/// The likeliest slip when a provided ConfigMap is renamed: the name is changed in one place only.
+fn unprovided(sidecar: &Sidecar) -> Option<(&Dependency, &Dependency)> {
+    let needs =
+        || sidecar.needs.iter().map(|it| &it.dependency).filter(|it| it.kind == Kind::ConfigMap);
+    let mut provided = sidecar.terms.provisions.iter().map(|it| &it.dependency);
+    let unused =
+        provided.find(|it| it.kind == Kind::ConfigMap && !needs().any(|need| need == *it))?;
+    Some((needs().find(|it| sidecar.terms.provision(it).is_none())?, unused))
 }

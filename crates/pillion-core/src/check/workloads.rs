@@ -9,7 +9,7 @@ use super::{Finding, Rule};
 use crate::diagnostic::{Origin, Position, Report, Severity};
 use crate::document::Node;
 use crate::explain::{Subject, never_ending};
-use crate::inject::{Cause, Code, Outcome};
+use crate::inject::{Cause, Code, OPT_OUT, Outcome, unknown};
 use crate::json::{items, named, text};
 use crate::manifest::{Context, Object};
 use crate::name::Name;
@@ -66,7 +66,37 @@ impl Inspector<'_> {
                 Err((at, message)) => notes.error(Rule::INVALID, at, &message),
             }
         }
+        self.judge_other_request(object, &mut notes);
         self.findings.append(&mut notes.findings);
+    }
+
+    /// A request on an object that has no pod of a known kind.
+    fn judge_other_request(&self, object: &Object<'_>, notes: &mut Notes<'_>) {
+        let (catalog, settings) = (self.context.job.catalog, self.context.job.settings);
+        let mut requests = settings.keys.requests().filter(|_| object.pod().is_none());
+        let Some(key) = requests.find(|key| object.mentions(key)) else { return };
+        let at = object.node.metadata_key("annotations", key).unwrap_or(object.node.position);
+        if !object.is_namespace() {
+            return notes.add(
+                Severity::Warning,
+                Rule::REMARK,
+                at,
+                "its request is not tried, because its kind is not one of Kubernetes' own",
+            );
+        }
+        let names = object
+            .annotation(key)
+            .and_then(Node::as_str)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim);
+        for name in names.filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case(OPT_OUT)) {
+            if catalog.definitions().next().is_some()
+                && !name.parse().is_ok_and(|it| catalog.get(&it).is_some())
+            {
+                notes.error(Rule::UNKNOWN, at, &unknown(name, catalog, settings).sentence);
+            }
+        }
     }
 
     fn judge_outcome(
@@ -134,7 +164,9 @@ impl Inspector<'_> {
             return;
         };
         let own = || List::ALL.into_iter().flat_map(|list| before.list(list.field()));
-        for mount in own().flat_map(|it| it.list("volumeMounts")) {
+        // A container with no image is a patch, whose volumes may be in its base.
+        let is_whole = own().all(|it| it.text("image").is_some());
+        for mount in own().filter(|_| is_whole).flat_map(|it| it.list("volumeMounts")) {
             let name = mount.text("name").unwrap_or_default();
             if named(spec, "volumes", name).is_none() && !subject.claims.iter().any(|it| it == name)
             {

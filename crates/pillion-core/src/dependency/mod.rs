@@ -115,6 +115,11 @@ pub trait Inventory: Debug + Sync {
 
     /// Whether this installation creates the objects of a kind that definitions provide.
     fn can_provide(&self, kind: Kind) -> bool;
+
+    /// Whether Pillion's own namespace is known to lack an object that a definition would copy.
+    fn lacks_source(&self, _: &Dependency) -> bool {
+        false
+    }
 }
 
 /// What a missing dependency does to a new pod.

@@ -176,6 +176,9 @@ impl Terms {
 
 impl ConfigMap {
     fn into_provision(self, path: &str, findings: &mut Findings<'_>) -> Provision {
+        let is_confined = findings.node(path).get("namespaces").is_some();
+        let message = "namespaces is for Secrets; a ConfigMap goes wherever the sidecar does";
+        findings.require(!is_confined, path, message);
         let is_inline = self.data.is_some() || self.binary_data.is_some();
         findings.require(
             is_inline != self.copy_from.is_some(),

@@ -118,7 +118,10 @@ impl Case<'_> {
     /// Spells it out.
     pub fn explain(self) -> Explanation {
         let Self { subject, outcome, catalog, facts, settings, .. } = self;
-        let running = subject.exists.then(|| census::Pod::read(&subject.pod)).flatten();
+        let mut running = subject.exists.then(|| census::Pod::read(&subject.pod)).flatten();
+        if let Some(pod) = &mut running {
+            pod.absent.clone_from(&subject.absent);
+        }
         let standings = running.as_ref().map(|it| census::assess(it, catalog, facts, settings));
         let standings = standings.unwrap_or_default();
         let mut sidecars = self.sidecars(&standings, running.as_ref());

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::dependency::Dependency;
 use crate::document::Node;
 use crate::json::{list_mut, named};
 use crate::manifest::Object;
@@ -28,6 +29,11 @@ pub struct Subject {
     pub exists: bool,
     /// The volumes that its controller will add.
     pub claims: Vec<String>,
+    /// For a pod that exists, as [`census::Pod::absent`](crate::census::Pod::absent).
+    pub absent: Vec<Dependency>,
+    /// For a workload of a cluster, the label selector of its pods.
+    #[serde(skip)]
+    pub selector: Option<String>,
     /// Whether a Job runs it.
     pub is_job: bool,
     /// The places near it where a request may have been written.
@@ -80,6 +86,8 @@ impl Subject {
             namespace: object.metadata("namespace").unwrap_or(namespace).to_owned(),
             pod: pod.to_value(),
             exists: false,
+            absent: Vec::new(),
+            selector: None,
             claims: object.claims().into_iter().map(str::to_owned).collect(),
             is_job: kinds.any(|kind| matches!(kind, "Job" | "CronJob")),
             surroundings: wrappers.collect(),

@@ -57,7 +57,7 @@ pub(super) fn find<'a>(
     }
 }
 
-fn unknown(written: &str, catalog: &Catalog, settings: &Settings) -> Reason {
+pub(crate) fn unknown(written: &str, catalog: &Catalog, settings: &Settings) -> Reason {
     let list = |names: &mut dyn Iterator<Item = &Name>| {
         names.take(MAX_SUGGESTIONS).map(Name::as_str).collect::<Vec<_>>().join(", ")
     };

@@ -19,6 +19,7 @@ pub(crate) use adopt::differences;
 use draft::{Draft, MetadataMap};
 pub use facts::{Fact, Facts, Namespace};
 use indexmap::IndexSet;
+pub(crate) use lookup::unknown;
 use merge::Merge;
 pub use outcome::{Cause, Code, Finding, Outcome, Reason};
 use preflight::Preflight;

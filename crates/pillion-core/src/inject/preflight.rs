@@ -1,7 +1,7 @@
 //! Whether the sidecars that a pod is about to get could start in its namespace.
 
 use super::{Cause, Code, Facts, Finding, Reason, Settings, Target};
-use crate::dependency::{Kind, Need, OnMissing, Presence, Route};
+use crate::dependency::{Kind, Need, OnMissing, Presence, Route, Supply};
 use crate::json::named;
 use crate::pod::Named;
 use crate::pod_security::Standard;
@@ -95,15 +95,21 @@ impl Preflight<'_, '_> {
         let mut gaps: Vec<Gap<'_>> = Vec::new();
         for need @ Need { dependency, .. } in sidecar.needs.iter() {
             let is_provided = all().any(|it| it.terms.provides(dependency, namespace));
+            let supply = sidecar.terms.provision(dependency).map(|it| &it.supply);
+            let lacks_source =
+                matches!(supply, Some(Supply::CopyOf(source)) if objects.lacks_source(source));
             let presence = objects.presence(namespace, dependency);
             if !presence.is_missing()
-                || (is_provided && objects.can_provide(dependency.kind))
+                || (is_provided && objects.can_provide(dependency.kind) && !lacks_source)
                 || !reaches_pod(need, sidecar, all(), self.target)
                 || gaps.iter().any(|it| it.need.dependency == *dependency)
             {
                 continue;
             }
-            let fix = match (dependency.kind, sidecar.terms.provision(dependency)) {
+            let fix = match (dependency.kind, supply) {
+                _ if is_provided && lacks_source => {
+                    "the definition provides it, but what its copyFrom names is not in Pillion's namespace"
+                }
                 _ if is_provided => {
                     "the definition provides it, but this installation may not create it: see the chart's value provides"
                 }

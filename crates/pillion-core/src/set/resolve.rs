@@ -133,7 +133,10 @@ impl Resolved {
                 let (sidecar, pin) = self.for_new_pods(set);
                 let undo = self.latest().and_then(|it| it.state.undo.as_ref());
                 let target = undo.and_then(|it| self.revision(&it.to)).map_or(set, |it| &it.set);
-                let targeting = Some(Arc::new(Targeting::new(set, pin, target)));
+                let mut targeting = Targeting::new(set, pin, target);
+                let history = self.history.iter().map(|it| it.set.sidecar.serving_as(&set.sidecar));
+                targeting.history = history.collect();
+                let targeting = Some(Arc::new(targeting));
                 Some(Definition::Good(Good {
                     origin,
                     sidecar,

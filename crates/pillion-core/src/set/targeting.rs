@@ -14,7 +14,9 @@ pub(crate) struct Targeting {
     pub(crate) namespaces: Selector,
     pub(crate) is_paused: bool,
     pub(crate) canary_of: Option<String>,
-    pub(crate) pin: Option<Arc<Sidecar>>,
+    pin: Option<Arc<Sidecar>>,
+    /// The revisions that running pods may have.
+    pub(crate) history: Vec<Arc<Sidecar>>,
     /// The revision that running pods are moved to.
     pub(crate) target: String,
     pub(super) source: Arc<Set>,
@@ -29,6 +31,7 @@ impl Targeting {
             is_paused: set.policy.injection_strategy.paused,
             canary_of: Some(set.policy.canary_of.clone()).filter(|it| !it.is_empty()),
             pin,
+            history: Vec::new(),
             target: target.sidecar.revision().to_owned(),
             source: Arc::clone(set),
         }

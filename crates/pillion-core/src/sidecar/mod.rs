@@ -68,13 +68,15 @@ impl Sidecar {
         &self.revision
     }
 
-    /// This revision, under the name and the terms of the `latest`. It goes on providing what only
-    /// it needs.
+    /// This revision, under the name and the terms of the `latest`. It goes on providing the
+    /// ConfigMaps that only it needs. Who gets a Secret is for the latest alone to say.
     pub(crate) fn serving_as(self: &Arc<Self>, latest: &Self) -> Arc<Self> {
         if (&self.name, &self.terms) == (&latest.name, &latest.terms) {
             return Arc::clone(self);
         }
-        let terms = Arc::new(Terms::clone(&latest.terms).also_providing(&self.terms));
+        let mut own = Terms::clone(&self.terms);
+        own.provisions.retain(|it| it.dependency.kind == dependency::Kind::ConfigMap);
+        let terms = Arc::new(Terms::clone(&latest.terms).also_providing(&own));
         Arc::new(Self { name: latest.name.clone(), terms, ..Self::clone(self) })
     }
 

@@ -223,7 +223,7 @@ fn a_mistake_is_reported_at_its_line() {
         ),
         (
             "provides: {configMaps: [{name: a, data: {}, namespaces: [b]}]}",
-            r#""namespaces" in provides.configMaps[0]"#,
+            "provides.configMaps[0]: namespaces is for Secrets",
         ),
         ("provides: {secrets: [{name: a, copyFrom: b}]}", "missing field `namespaces`"),
         (

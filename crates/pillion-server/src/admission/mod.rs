@@ -27,6 +27,7 @@ use crate::watch::Status;
 const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// Any more that seem to be missing are only warned of.
 const MAX_LIVE_READS: usize = 32;
+const MAX_LIVE_ROUNDS: usize = 2;
 
 pub(crate) struct Admission {
     pub(crate) sources: Sources,
@@ -105,8 +106,15 @@ impl Admission {
             view.catalog = self.live_catalog().await?;
             outcome = self.inject(target, &view);
         }
-        if outcome.missing().next().is_some() {
-            view.confirmed = self.live_objects(target.namespace, &outcome).await;
+        // Once a sidecar is skipped, another may turn out to need what that one would have provided.
+        let mut asked = BTreeSet::new();
+        for _ in 0..MAX_LIVE_ROUNDS {
+            let new = outcome.missing().filter(|it| asked.insert((*it).clone()));
+            let new: Vec<_> = new.take(MAX_LIVE_READS).cloned().collect();
+            if new.is_empty() {
+                break;
+            }
+            view.confirmed.extend(self.live_objects(target.namespace, new).await);
             outcome = self.inject(target, &view);
         }
 
@@ -142,19 +150,14 @@ impl Admission {
     async fn live_objects(
         &self,
         namespace: &str,
-        outcome: &Outcome,
+        missing: Vec<Dependency>,
     ) -> Vec<(Dependency, Presence)> {
         let read = |object: Dependency| async {
             let objects = self.sources.objects.as_ref()?;
             let presence = briefly(objects.read_live(namespace, &object)).await?;
             Some((object, presence))
         };
-        let missing: BTreeSet<_> = outcome.missing().cloned().collect();
-        join_all(missing.into_iter().take(MAX_LIVE_READS).map(read))
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
+        join_all(missing.into_iter().map(read)).await.into_iter().flatten().collect()
     }
 
     fn inject(&self, target: &Target<'_>, view: &View) -> Outcome {

@@ -9,6 +9,7 @@ mod exports;
 mod provider;
 mod tally;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use pillion_core::catalog::Catalog;
 use pillion_core::census::{self, Pod, State};
+use pillion_core::dependency::{Inventory, Presence};
 use pillion_core::inject::{Fact, Facts};
 use pillion_core::provide::{self, Site};
 use provider::{Provider, Write};
@@ -146,7 +148,8 @@ impl Overseer<'_> {
             {
                 tell(pod, "SidecarWarning", warning.to_owned());
             }
-            for standing in census::assess(pod, catalog, facts, settings) {
+            for standing in census::assess(&with_absences(pod, &objects), catalog, facts, settings)
+            {
                 // A request for what is not defined was warned of, and its name may be any text.
                 let sidecar = if standing.is_defined { standing.sidecar } else { String::new() };
                 if standing.state == State::Missed && standing.is_defined {
@@ -196,4 +199,14 @@ impl Overseer<'_> {
         }
         writes
     }
+}
+
+fn with_absences<'p>(pod: &'p Pod, objects: &impl Inventory) -> Cow<'p, Pod> {
+    let mut pod_with_absences = Cow::Borrowed(pod);
+    for object in pod.awaited() {
+        if objects.presence(&pod.namespace, object) == Presence::Unseen {
+            pod_with_absences.to_mut().absent.push(object.clone());
+        }
+    }
+    pod_with_absences
 }

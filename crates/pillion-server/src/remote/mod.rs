@@ -39,6 +39,9 @@ pub enum RemoteError {
     /// The server behind a MutatingWebhookConfiguration gave no answer.
     #[error("cannot ask the webhook {0}: {1}")]
     Unanswered(String, String),
+    /// The namespace holds no such pod or workload.
+    #[error("there is no {0} in namespace {1}")]
+    NoSuchObject(String, String),
     /// The kind has no pods.
     #[error("{0:?} is not a pod or one of Kubernetes' kinds of workload")]
     NoSuchKind(String),

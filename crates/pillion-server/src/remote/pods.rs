@@ -1,14 +1,18 @@
 //! Reads pods and workloads with the user's permissions, and has an installation judge them.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ListParams, PostParams};
 use kube::core::PartialObjectMeta;
 use pillion_core::census::{Pod, Standing};
-use pillion_core::dependency::Presence;
+use pillion_core::dependency::{Dependency, Presence};
 use pillion_core::explain::{Availability, Explanation, Holder, Subject};
 use pillion_core::syntax::DNS_LABEL;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Installation, Remote, RemoteError, failed_to};
@@ -17,6 +21,7 @@ use crate::{cluster, core_api, workloads};
 
 /// Few enough for the server's limit on a body, even if each has 4 KiB of warnings.
 const PAGE_SIZE: u32 = 500;
+const READS_AT_ONCE: usize = 16;
 
 /// What the API server does with a pod, all webhooks and policies included.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,11 +40,12 @@ impl Remote {
         self.client.default_namespace()
     }
 
-    /// Hands `visit` each unfinished pod, of one namespace or all, and how it stands.
+    /// Hands `visit` each unfinished pod, of one namespace or all, that has these `labels`, and how it
+    /// stands.
     pub fn survey(
         &self,
         installation: &Installation,
-        namespace: Option<&str>,
+        (namespace, labels): (Option<&str>, &str),
         mut visit: impl FnMut(&Pod, Vec<Standing>),
     ) -> Result<(), RemoteError> {
         let (client, resource) = (self.client.clone(), ApiResource::erase::<core::Pod>(&()));
@@ -47,14 +53,15 @@ impl Remote {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
-        let mut params = ListParams::default().fields(UNFINISHED).limit(PAGE_SIZE);
+        let mut params = ListParams::default().labels(labels).fields(UNFINISHED).limit(PAGE_SIZE);
         self.runtime.block_on(async {
             loop {
                 let page = api.list(&params).await.map_err(failed_to("list pods"))?;
                 let reduce = |it: PodObject| {
                     Pod::new(&it.metadata, &it.spec, &it.status.unwrap_or_default())
                 };
-                let pods: Vec<_> = page.items.into_iter().map(reduce).collect();
+                let mut pods: Vec<_> = page.items.into_iter().map(reduce).collect();
+                self.find_absences(&mut pods).await;
                 let standings: Vec<_> = installation.endpoint.post("/standings", &pods).await?;
                 pods.iter().zip(standings).for_each(|(pod, standings)| visit(pod, standings));
                 params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -65,16 +72,42 @@ impl Remote {
         })
     }
 
+    async fn find_absences(&self, pods: &mut [Pod]) {
+        let key = |pod: &Pod, object: &Dependency| (pod.namespace.clone(), object.clone());
+        let awaited: HashSet<_> =
+            pods.iter().flat_map(|pod| pod.awaited().into_iter().map(|it| key(pod, it))).collect();
+        let looks = stream::iter(awaited).map(|(namespace, object)| async move {
+            let presence = core_api::presence(&self.client, &namespace, &object).await;
+            ((namespace, object), presence)
+        });
+        let found: HashMap<_, _> = looks.buffer_unordered(READS_AT_ONCE).collect().await;
+        for pod in pods {
+            let is_absent =
+                |object: &&Dependency| found.get(&key(pod, object)) == Some(&Presence::Absent);
+            pod.absent = pod.awaited().into_iter().filter(is_absent).cloned().collect();
+        }
+    }
+
     /// A pod or a workload of the cluster. `kind` is any name that kubectl takes for its kind.
     pub fn subject(&self, kind: &str, namespace: &str, name: &str) -> Result<Subject, RemoteError> {
         let unknown = || RemoteError::NoSuchKind(kind.to_owned());
         let resource = workloads::resource(kind).ok_or_else(unknown)?;
         let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
         self.runtime.block_on(async {
-            let mut object = api.get(name).await.map_err(failed_to("read it"))?;
+            let mut object =
+                api.get_opt(name).await.map_err(failed_to("read it"))?.ok_or_else(|| {
+                    RemoteError::NoSuchObject(
+                        format!("{} {name}", resource.kind),
+                        namespace.to_owned(),
+                    )
+                })?;
             object.metadata.managed_fields = None;
             let mut subject = Subject::of(&json!(object), namespace).ok_or_else(unknown)?;
             subject.exists = resource.kind == "Pod";
+            subject.selector = object.data.pointer("/spec/selector").and_then(selector_text);
+            let mut pod = Vec::from_iter(Pod::read(&subject.pod).filter(|_| subject.exists));
+            self.find_absences(&mut pod).await;
+            subject.absent = pod.pop().map(|it| it.absent).unwrap_or_default();
             // A Deployment hands its annotations down, so only the topmost owner's say anything.
             let mut top: Option<(String, ObjectMeta)> = None;
             for _ in 0..2 {
@@ -156,4 +189,12 @@ impl Remote {
             Err(error) => DryRun::Impossible(cluster::describe(&error)),
         }
     }
+}
+
+/// A ReplicationController's selector is a plain map.
+fn selector_text(selector: &Value) -> Option<String> {
+    let labels = BTreeMap::deserialize(selector)
+        .map(|it| LabelSelector { match_labels: Some(it), match_expressions: None });
+    let selector = labels.or_else(|_| LabelSelector::deserialize(selector)).ok()?;
+    Some(kube::core::Selector::try_from(selector).ok()?.to_string()).filter(|it| !it.is_empty())
 }

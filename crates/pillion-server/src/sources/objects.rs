@@ -47,7 +47,12 @@ impl Objects {
         stop: &CancellationToken,
     ) -> Arc<Self> {
         let names = |(kind, source)| {
-            let switch = if kind == Kind::Secret { options.secrets } else { options.dependencies };
+            let switch = match (kind, options.secrets) {
+                // Copying them takes a wider permission than this does.
+                (Kind::Secret, Switch::Off) if options.provides.secrets => Switch::Auto,
+                (Kind::Secret, switch) => switch,
+                _ => options.dependencies,
+            };
             let status = || Status::new(source, switch, metrics);
             (switch != Switch::Off).then(|| Names { kind, status: status(), paths: <_>::default() })
         };
@@ -125,6 +130,13 @@ impl Inventory for Known<'_> {
         let paths = names.paths.read().unwrap_or_else(PoisonError::into_inner);
         let is_there = paths.contains(&[namespace, "/", &dependency.name].concat());
         if is_there { Presence::Present } else { Presence::Unseen }
+    }
+
+    fn lacks_source(&self, source: &Dependency) -> bool {
+        let elsewhere = Self { confirmed: &[], ..*self };
+        self.objects.is_some_and(|it| {
+            elsewhere.presence(it.client.default_namespace(), source) == Presence::Unseen
+        })
     }
 
     fn can_provide(&self, kind: Kind) -> bool {

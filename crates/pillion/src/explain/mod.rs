@@ -2,6 +2,7 @@
 
 mod text;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -9,7 +10,7 @@ use clap::{ArgGroup, Args};
 use pillion_core::census::State;
 use pillion_core::explain::{Availability, Explanation, Subject};
 use pillion_core::syntax::DNS_SUBDOMAIN;
-use pillion_server::DryRun;
+use pillion_server::{DryRun, Installation, Remote};
 use serde_json::{Value, json};
 
 use crate::cluster_flags::{InstallationFlags, Reached, parse_name};
@@ -54,6 +55,8 @@ struct Answer<'a> {
     explanation: Explanation,
     /// `None` if the pod exists and lacks nothing that a new one would get.
     dry_run: Option<DryRun>,
+    /// The names of the pods that a workload has now, by sidecar, state and cause.
+    pods: BTreeMap<(String, State, String), Vec<String>>,
 }
 
 pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
@@ -72,7 +75,9 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
             let explanation = remote.explain(installation, subject)?;
             let is_missed = explanation.sidecars.iter().any(|it| it.state == Some(State::Missed));
             let dry_run = (!subject.exists || is_missed).then(|| remote.dry_run(subject));
+            let pods = pods_of(subject, &remote, installation)?;
             answers.push(Answer {
+                pods,
                 subject,
                 installation: &installation.name,
                 explanation,
@@ -95,6 +100,24 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     })
 }
 
+fn pods_of(
+    subject: &Subject,
+    remote: &Remote,
+    installation: &Installation,
+) -> anyhow::Result<BTreeMap<(String, State, String), Vec<String>>> {
+    let mut pods: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    if let Some(selector) = &subject.selector {
+        remote.survey(installation, (Some(&subject.namespace), selector), |pod, standings| {
+            for it in standings {
+                pods.entry((it.sidecar, it.state, it.detail))
+                    .or_default()
+                    .push(pod.name.to_string());
+            }
+        })?;
+    }
+    Ok(pods)
+}
+
 impl Answer<'_> {
     /// The containers that Pillion adds, and that the API server's pod does not have.
     fn lost_containers(&self) -> Vec<&str> {
@@ -111,6 +134,7 @@ impl Answer<'_> {
             || is_new && (refusal.is_some() || !warnings.is_empty())
             || sidecars.iter().any(|it| matches!(it.state, Some(State::Missed | State::Blocked)))
             || sidecars.iter().flat_map(|it| &it.needs).any(|it| it.state == Availability::Missing)
+            || self.pods.keys().any(|(_, state, _)| matches!(state, State::Missed | State::Blocked))
             || matches!(self.dry_run, Some(DryRun::Refused(_)))
             || !self.lost_containers().is_empty()
     }
@@ -124,7 +148,10 @@ impl Answer<'_> {
             DryRun::Impossible(message) => json!({"result": "impossible", "message": message}),
         });
         let Subject { object, namespace, exists, .. } = self.subject;
-        let own = json!({"object": object, "namespace": namespace, "exists": exists, "installation": self.installation, "dryRun": dry_run});
+        let pods = self.pods.iter().map(|((sidecar, state, detail), names)| {
+            json!({"sidecar": sidecar, "state": state, "detail": detail, "names": names})
+        });
+        let own = json!({"object": object, "namespace": namespace, "exists": exists, "installation": self.installation, "dryRun": dry_run, "pods": pods.collect::<Value>()});
         let parts = [own, json!(self.explanation)].into_iter();
         parts.filter_map(|it| it.as_object().cloned()).flatten().collect()
     }

@@ -5,6 +5,7 @@ use pillion_core::text::Printable;
 use pillion_server::DryRun;
 
 use super::Answer;
+use crate::report::count;
 
 /// How many of the sidecars that do not concern the pod are named.
 const MAX_OTHERS: usize = 15;
@@ -23,6 +24,7 @@ pub(super) fn render(answer: &Answer<'_>, names_installation: bool) -> String {
         vec![vec![format!("{} in namespace {}{by}", subject.object, subject.namespace)]];
     sections.push(left_alone.iter().map(|why| format!("Pillion adds nothing: {why}")).collect());
     sections.extend(relevant.iter().map(|it| sidecar(it)));
+    sections.push(existing_pods(answer));
     sections.push(passed_by(&others));
     let refusal = refusal.iter().map(|why| format!("refused: a new pod is refused: {why}"));
     // A skipped sidecar's warning has been printed with it.
@@ -42,10 +44,13 @@ pub(super) fn render(answer: &Answer<'_>, names_installation: bool) -> String {
 fn sidecar(sidecar: &Considered) -> Vec<String> {
     let Considered { name, source, reason, message, state, detail, adds, needs, .. } = sidecar;
     let field = |label: &str, text: &str| format!("  {label:9}{text}");
-    let mut lines = vec![format!("{name}: {}", state.map_or(reason.as_str(), |it| it.as_str()))];
+    let verdict = if reason == "injected" { "a new pod gets it" } else { reason };
+    let mut lines = vec![format!("{name}: {}", state.map_or(verdict, |it| it.as_str()))];
     lines.extend(detail.iter().map(|detail| field("why", detail)));
     match state {
+        None if reason == "injected" => {}
         None => lines.push(field("why", message)),
+        Some(_) if reason == "injected" => lines.push(field("if new", "it would get the sidecar")),
         Some(_) if reason != "already_injected" => lines.push(field("if new", message)),
         Some(_) => {}
     }
@@ -63,6 +68,18 @@ fn sidecar(sidecar: &Considered) -> Vec<String> {
         field("needs", &format!("{object} for its {used_by}: {state}"))
     }));
     lines
+}
+
+fn existing_pods(Answer { pods, .. }: &Answer<'_>) -> Vec<String> {
+    let lines = pods.iter().map(|((sidecar, state, detail), names)| {
+        let why = if detail.is_empty() { String::new() } else { format!(": {detail}") };
+        format!("  {sidecar} is {} in {}{why}", state.as_str(), count(names.len(), "pod"))
+    });
+    pods.first_key_value()
+        .map(|_| "The pods that it has now".to_owned())
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 fn passed_by(others: &[&Considered]) -> Vec<String> {

@@ -108,6 +108,17 @@ fn parents_and_other_tools_files_do_not_fail_it() {
         "remark",
     );
     assert_eq!(check(&[values], &["--strict"]).0, 1);
+    let patch =
+        workload("Deployment", "", "", "initContainers: [{name: i, volumeMounts: [{name: x}]}]");
+    let others = [
+        ("chart/values.yaml", "name: shop\nimage: shop\nreplicas: 1\nenv: [{name: A, value: b}]"),
+        ("chart/values-prod.yaml", "env: []\nvolumes: []\nvolumeMounts: []"),
+        ("compose.yaml", "name: shop\nservices: {}\nvolumes: {}"),
+        ("overlay/kustomization.yaml", "kind: Kustomization\nresources: []"),
+        ("overlay/patch.yaml", &patch),
+    ];
+    assert_eq!(check(&others, &[]).0, 0);
+    assert_eq!(check(&others, &["--strict", "--exclude=chart,compose.yaml"]), (0, String::new()));
 }
 
 #[test]
@@ -127,11 +138,15 @@ fn a_mount_needs_a_volume_in_the_definition_or_in_each_pod() {
         "pod.yaml:6:30: error: Deployment/shop: sidecar logger",
         "mount-without-volume",
     );
-    let own =
-        workload("Deployment", "", "", "initContainers: [{name: i, volumeMounts: [{name: x}]}]");
+    let own = workload(
+        "Deployment",
+        "",
+        "",
+        "initContainers: [{name: i, image: i, volumeMounts: [{name: x}]}]",
+    );
     assert_finds(
         &[("pod.yaml", &own)],
-        r#"pod.yaml:7:93: error: Deployment/shop: it mounts volume "x""#,
+        r#"pod.yaml:7:103: error: Deployment/shop: it mounts volume "x""#,
         "mount-without-volume",
     );
 }
@@ -221,6 +236,25 @@ fn keys_and_names_that_nearly_ask_for_a_sidecar_are_found() {
     let start = r#"b.yaml:6:30: error: Deployment/shop: unknown sidecar "loger"; did you mean logger:latest?"#;
     assert_finds(&[("a.yaml", LOGGER), ("b.yaml", &misspelt)], start, "unknown-sidecar");
     assert_eq!(check(&[("b.yaml", &misspelt)], &["--strict"]).0, 0);
+}
+
+#[test]
+fn a_namespaces_request_a_foreign_workloads_and_half_a_rename_are_noticed() {
+    let namespace = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a, annotations: {pillion.dev/request: loger}}";
+    assert_finds(
+        &[("a.yaml", LOGGER), ("b.yaml", namespace)],
+        "b.yaml:3:35: error: Namespace/a: unknown sidecar",
+        "unknown-sidecar",
+    );
+    let rollout = workload("Rollout", "", ASKS, "");
+    assert_finds(
+        &[("b.yaml", &rollout)],
+        "b.yaml:1:1: warning: Rollout/shop: its request is not tried",
+        "remark",
+    );
+    let renamed = "name: a\ncontainers: [{name: a, image: a, envFrom: [{configMapRef: {name: v2}}]}]\nprovides: {configMaps: [{name: v1, data: {}}]}";
+    let start = r#"a.yaml:1:1: warning: sidecar a:latest needs ConfigMap "v2", but provides ConfigMap "v1""#;
+    assert_finds(&[("a.yaml", renamed)], start, "missing-dependency");
 }
 
 #[test]

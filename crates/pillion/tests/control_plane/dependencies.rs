@@ -16,6 +16,11 @@ fn needing(name: &str, policy: &str, source: &Value) -> Value {
     json!({"name": name, "onMissingDependency": policy, "containers": [{"name": name, "image": name, "envFrom": [source]}]})
 }
 
+fn providing(mut definition: Value, name: &str) -> Value {
+    definition["provides"] = json!({"configMaps": [{"name": name, "copyFrom": "absent"}]});
+    definition
+}
+
 #[test]
 fn each_kind_is_noticed_and_secrets_only_when_that_is_switched_on() {
     let cluster = ControlPlane::start().unwrap();
@@ -27,11 +32,19 @@ fn each_kind_is_noticed_and_secrets_only_when_that_is_switched_on() {
             needing("secret", "Deny", &json!({"secretRef": {"name": "token"}})),
             json!({"name": "claim", "onMissingDependency": "Deny", "volumes": claim}),
             json!({"name": "account", "serviceAccountName": "vault"}),
+            providing(
+                needing("giver", "Skip", &json!({"configMapRef": {"name": "other"}})),
+                "settings",
+            ),
+            providing(needing("typo", "Deny", &json!({"configMapRef": {"name": "copy"}})), "copy"),
         ],
     );
     let answer = |request| cluster.dry_run(&pod(request)).unwrap();
     let server = install(&cluster, &cluster.kubeconfig(), &[]);
     assert_eq!(answer("secret").stderr, "");
+    assert_holds(&answer("giver,map").stderr, "denied the request: sidecar map:latest needs");
+    assert_holds(&answer("typo").stderr, "Warning: sidecar typo:latest needs");
+    assert_holds(&answer("typo").stderr, "what its copyFrom names is not in Pillion's namespace");
     drop(server);
 
     let server = install(&cluster, &cluster.kubeconfig(), &["--watch-secrets=on", "--v=9"]);

@@ -64,6 +64,19 @@ fn pods_from_an_outage_from_before_their_definition_and_from_before_an_edit_are_
     })
     .unwrap();
     assert_eq!(row(&cluster, "logger:latest"), json!(["valid", 0, 0, 1, 0]));
+    let (code, said) = ask(&cluster, "explain deployment/during-outage", "");
+    assert!(
+        code == 1 && said.contains("logger:latest is missed in 1 pod: it was created before"),
+        "{said}"
+    );
+    assert_holds(
+        &ask(&cluster, "status -o json", "").1,
+        r#""workload": "Deployment/during-outage""#,
+    );
+    assert_holds(
+        &ask(&cluster, "explain absent", "").1,
+        "there is no Pod absent in namespace default",
+    );
 
     cluster.apply(&named("early", "late")).unwrap();
     assert_eq!(row(&cluster, "late:latest"), json!(["undefined", 0, 0, 1, 0]));
@@ -93,7 +106,7 @@ fn pods_from_an_outage_from_before_their_definition_and_from_before_an_edit_are_
     assert_eq!(code, 1);
     for part in [
         "late:latest: missed",
-        "if new   injected sidecar late:latest",
+        "if new   it would get the sidecar",
         "containers: late (late:2)",
         "admits a new pod, with the containers app, late",
     ] {
@@ -101,8 +114,22 @@ fn pods_from_an_outage_from_before_their_definition_and_from_before_an_edit_are_
     }
     assert_eq!(ask(&cluster, "explain pod/old", "").0, 0);
 
-    define(&cluster, "late", "late:2");
-    kubectl(&cluster, "delete pod early");
+    // The definition moves on, and the pod still waits for what it was given.
+    let waiting =
+        "name: late\ncontainers: [{name: late, image: a, envFrom: [{configMapRef: {name: gone}}]}]";
+    cluster.apply(&config_map("late", &json!({"key": waiting}))).unwrap();
+    wait_for_row(&cluster, "late:latest", &json!(["valid", 0, 1, 1, 0]));
+    cluster.apply(&named("waiting", "late")).unwrap();
+    define(&cluster, "late", "late:1");
+    wait_for_row(&cluster, "late:latest", &json!(["valid", 1, 0, 1, 1]));
+    let (code, said) = ask(&cluster, "explain waiting", "");
+    assert!(code == 1 && said.contains(r#"container "late" waits for ConfigMap "gone""#), "{said}");
+    let series = ["current", "blocked"]
+        .map(|it| format!(r#"pillion_pods{{sidecar="late:latest",state="{it}"}}"#));
+    wait_until("the counts", || Ok(series.iter().all(|it| server.metric(it).unwrap() == Some(1))))
+        .unwrap();
+
+    kubectl(&cluster, "delete pod early waiting");
     kubectl(&cluster, "delete pods -l app=during-outage");
     wait_for_row(&cluster, "logger:latest", &json!(["valid", 1, 0, 0, 0]));
     wait_until("a clean status", || Ok(ask(&cluster, "status", "").0 == 0)).unwrap();
@@ -131,7 +158,7 @@ fn explain_finds_why_a_pod_gets_no_working_sidecar() {
         &pod("twice"),
         0,
         &[
-            "twice:latest: injected",
+            "twice:latest: a new pod gets it",
             "from     ConfigMap default/b, key twice",
             "mesh:latest: its selector wants app=shop, and that label is absent",
             "logger:v2: it is not requested",
@@ -218,7 +245,10 @@ fn explains_a_webhook_that_is_not_called(cluster: &ControlPlane) {
         cluster,
         &pod("logger"),
         1,
-        &["logger:latest: injected", "the API server's pod lacks logger, which Pillion would add"],
+        &[
+            "logger:latest: a new pod gets it",
+            "the API server's pod lacks logger, which Pillion would add",
+        ],
     );
     let answer: Value =
         serde_json::from_str(&ask(cluster, "explain -o json -f -", &pod("logger").to_string()).1)

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{ControlPlane, wait_until};
 
+use crate::sidecar_sets::{rollout, with_crd};
 use crate::support::*;
 use crate::{add_namespace, config_map, install, kubectl};
 
@@ -197,4 +198,47 @@ fn a_write_that_is_refused_is_told_to_the_pod_and_tried_again() {
     kubectl(&cluster, "delete quota none -n shop");
     wait_for_data(&cluster, "configmap config -n shop", &json!({"a": "1"}));
     wait_until("the count to fall", || Ok(failed()? == Some(0))).unwrap();
+}
+
+#[test]
+fn an_older_revision_provides_its_config_map_but_no_secret_that_the_spec_has_withdrawn() {
+    let cluster = with_crd();
+    let version = |name: &str, namespaces: &[&str]| {
+        let sources = json!([{"configMapRef": {"name": name}}, {"secretRef": {"name": name}}]);
+        let provides = json!({
+            "configMaps": [{"name": name, "data": {"a": name}}],
+            "secrets": [{"name": name, "copyFrom": "token", "namespaces": namespaces}],
+        });
+        let containers = json!([{"name": "agent", "image": "agent", "envFrom": sources}]);
+        sidecar_set("agent", "", &json!({"containers": containers, "provides": provides}))
+    };
+    kubectl(&cluster, "create secret generic token --from-literal=a=b");
+    kubectl(&cluster, "label secret token pillion.dev/exportable=true");
+    for namespace in ["kept", "dropped"] {
+        add_namespace(&cluster, namespace, &json!({}));
+    }
+    let _server = install(&cluster, &cluster.kubeconfig(), &["--provide=configmaps,secrets"]);
+    let wait_for_revisions = |count: usize| {
+        let listed = || rollout(&cluster, "history agent").1.stdout.lines().count();
+        wait_until("the revision", || Ok(listed() == 1 + count)).unwrap();
+    };
+    cluster.apply(&version("v1", &["kept", "dropped"])).unwrap();
+    wait_for_revisions(1);
+    create_pod(&cluster, "kept");
+    wait_for_data(&cluster, "secret v1 -n kept", &json!({"a": "Yg=="}));
+
+    cluster.apply(&version("v2", &["kept"])).unwrap();
+    wait_for_revisions(2);
+    wait_for_data(&cluster, "configmap v2 -n kept", &json!({"a": "v2"}));
+    kubectl(&cluster, "delete configmap v1 -n kept");
+    wait_for_data(&cluster, "configmap v1 -n kept", &json!({"a": "v1"}));
+
+    assert_eq!(rollout(&cluster, "undo agent --to-revision=1").0, 0);
+    let mut trial = pod("agent");
+    trial["metadata"]["namespace"] = json!("dropped");
+    wait_until("the undo", || Ok(cluster.dry_run(&trial)?.stderr.contains(r#"needs Secret "v1""#)))
+        .unwrap();
+    create_pod(&cluster, "dropped");
+    wait_for_data(&cluster, "configmap v1 -n dropped", &json!({"a": "v1"}));
+    assert_eq!(kubectl(&cluster, "get secrets -n dropped -o name"), "");
 }

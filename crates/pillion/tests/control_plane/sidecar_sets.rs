@@ -8,7 +8,7 @@ use crate::{install, kubectl, serve};
 
 const KRUISE: &str = "sidecarsets.apps.kruise.io";
 
-fn with_crd() -> ControlPlane {
+pub(crate) fn with_crd() -> ControlPlane {
     let cluster = ControlPlane::start().unwrap();
     cluster
         .kubectl(&["apply", "--server-side", "-f-"], pillion(&["crds"], "").1.stdout)
@@ -69,7 +69,7 @@ fn report_running(cluster: &ControlPlane, name: &str) {
     kubectl(cluster, &format!("patch pod {name} --subresource=status --type=merge -p {patch}"));
 }
 
-fn rollout(cluster: &ControlPlane, command: &str) -> (i32, Output) {
+pub(crate) fn rollout(cluster: &ControlPlane, command: &str) -> (i32, Output) {
     let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
     pillion(&[&["rollout", &kubeconfig], &*command.split(' ').collect::<Vec<_>>()].concat(), "")
 }
