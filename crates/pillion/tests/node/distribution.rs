@@ -49,17 +49,26 @@ fn cargo_installs_it_from_a_git_url() {
     git(&["--work-tree=.", "add", "Cargo.toml", "Cargo.lock", "crates", "xtask"]);
     git(&["--work-tree=.", "commit", "--message=snapshot"]);
 
-    // Cargo keeps its clones in its home, so it gets one that shares only the user's registry.
-    let (home, users_home) = (folder.path().join("cargo"), Path::new(env!("CARGO_HOME")));
-    fs::create_dir(&home).unwrap();
-    for shared in ["config", "config.toml", "registry", ".package-cache"] {
-        std::os::unix::fs::symlink(users_home.join(shared), home.join(shared)).unwrap();
-    }
+    // With the user's own Cargo home, the dependencies that are built already serve. Cargo keeps its
+    // clones there too, so it gets a folder for those that nobody else sees.
+    let clones = Path::new(env!("CARGO_HOME")).join("git");
+    fs::create_dir_all(&clones).unwrap();
+    let mut install = Command::new("unshare");
+    install.args(["--mount", "sh", "-ec", r#"mount -t tmpfs tmpfs "$0"; exec "$@""#]).arg(clones);
     // The compiler must not starve another test's cluster.
-    let mut install = Command::new("nice");
-    install.arg(env!("CARGO")).env("CARGO_HOME", home).current_dir(&folder);
+    install.args(["nice", env!("CARGO")]).current_dir(&folder);
     install.args(["install", "--locked", "--debug", "pillion", "--root=installed", "--git"]);
-    install.arg(format!("file://{}", repository.display()));
-    run(install.arg("--target-dir").arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("install")));
+    install.arg(format!("file://{}", repository.display())).arg("--target-dir=target");
+    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    // Build scripts watch these, which `cargo test` sets for us.
+    for (name, _) in std::env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
+        {
+            install.env_remove(name);
+        }
+    }
+    run(install.env("CARGO_BUILD_BUILD_DIR", built).env("CARGO_INCREMENTAL", "0"));
     assert_injects(&folder.path().join("installed/bin/pillion"));
 }
