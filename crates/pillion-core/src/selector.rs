@@ -1,5 +1,6 @@
 //! Kubernetes' label selectors.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -34,6 +35,20 @@ impl Selector {
     /// Whether it selects the object whose labels `label` looks up.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.requirements.iter().all(|it| it.allows(label(&it.key)))
+    }
+
+    /// Labels that it selects, if any can be.
+    pub fn example(&self) -> BTreeMap<String, String> {
+        let positive = self.requirements.iter().filter(|it| !it.is_negated);
+        let label = |Requirement { key, .. }: &Requirement| {
+            let on_key = || self.requirements.iter().filter(|it| it.key == *key);
+            let listed = on_key().flat_map(|it| it.values.iter().flatten()).map(String::as_str);
+            let value = listed
+                .chain(["true", "any"])
+                .find(|value| on_key().all(|it| it.allows(Some(value))))?;
+            Some((key.clone(), value.to_owned()))
+        };
+        positive.filter_map(label).collect()
     }
 
     /// The first term that those labels fail, and what they have instead, in words.
@@ -208,6 +223,15 @@ mod tests {
         ] {
             let [one, other] = [one, other].map(|it| it.parse::<Selector>().unwrap());
             assert_eq!([one.overlaps(&other), other.overlaps(&one)], [expected; 2], "{one:?}");
+        }
+    }
+
+    #[test]
+    fn a_selector_selects_its_own_example() {
+        for text in ["", "a", "!a,b=1", "a in (1,2),a!=1", "a,a notin (true)", "a!=1"] {
+            let selector: Selector = text.parse().unwrap();
+            let example = selector.example();
+            assert!(selector.matches(|key| example.get(key).map(String::as_str)), "{text}");
         }
     }
 

@@ -6,6 +6,8 @@
 //! other objects' names               └─► oversight ─► Events, metrics, provided objects
 //! ```
 
+pub mod doctor;
+
 mod admission;
 mod cache;
 mod certificates;

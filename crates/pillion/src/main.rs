@@ -4,6 +4,7 @@ mod check;
 mod cluster_flags;
 mod convert;
 mod definitions;
+mod doctor;
 mod explain;
 mod inject;
 mod injection_flags;
@@ -33,6 +34,7 @@ enum Command {
     Check(Box<check::Flags>),
     Explain(explain::Flags),
     Status(status::Flags),
+    Doctor(doctor::Flags),
     Rollout(rollout::Flags),
     Convert(convert::Flags),
     /// Print the CustomResourceDefinitions
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
         Command::Status(flags) => status::run(&flags),
+        Command::Doctor(flags) => doctor::run(&flags),
         Command::Rollout(flags) => rollout::run(flags),
         Command::Convert(flags) => convert::run(&flags),
         Command::Crds => convert::crds(),

@@ -37,6 +37,13 @@ pub(crate) fn note(message: impl Display) {
     report(None, &message);
 }
 
+/// A note for someone who is waiting.
+pub(crate) fn progress(message: &str) {
+    if io::stderr().is_terminal() {
+        note(message);
+    }
+}
+
 pub(crate) fn diagnostic(diagnostic: &Diagnostic) {
     match diagnostic.severity {
         Severity::Error => error(diagnostic),

@@ -1,10 +1,14 @@
 //! Certificates for servers under test.
 
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
+};
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -27,9 +31,24 @@ impl Certificate {
 
     /// A certificate for DNS names or addresses, from a new CA.
     pub fn for_names(names: &[&str]) -> Result<Self> {
+        Self::issued(&params("test server", names, false)?)
+    }
+
+    /// The same, valid between two times that are given in seconds from now.
+    pub fn lasting(names: &[&str], period: Range<i64>) -> Result<Self> {
+        let now = UNIX_EPOCH.elapsed()?.as_secs();
+        let time = |offset| {
+            date_time_ymd(1970, 1, 1) + Duration::from_secs(now.saturating_add_signed(offset))
+        };
+        let mut params = params("test server", names, false)?;
+        (params.not_before, params.not_after) = (time(period.start), time(period.end));
+        Self::issued(&params)
+    }
+
+    fn issued(leaf: &CertificateParams) -> Result<Self> {
         let ca = CertifiedIssuer::self_signed(params("test CA", &[], true)?, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let leaf = params("test server", names, false)?.signed_by(&key, &ca)?;
+        let leaf = leaf.signed_by(&key, &ca)?;
         Ok(Self { ca: ca.pem(), leaf: leaf.pem(), key: key.serialize_pem() })
     }
 

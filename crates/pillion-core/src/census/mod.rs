@@ -4,7 +4,7 @@
 mod overview;
 mod pod;
 
-pub use overview::{Overview, Summary, Validity};
+pub use overview::{Overview, Source, SourceState, Summary, Validity};
 pub use pod::Pod;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,6 @@ use crate::catalog::{Catalog, Definition, Good};
 use crate::dependency::Need;
 use crate::inject::{self, Facts, RecordEntry, Settings, Target, left_out};
 use crate::name::Name;
-use crate::pod::Source;
 use crate::sidecar::Sidecar;
 use crate::text::{Quoted, truncate};
 
@@ -73,7 +72,7 @@ pub fn assess(
         return Vec::new();
     }
     let view = pod.view();
-    let target = Target::new(&view, Source { json: "", path: &[] }, &pod.namespace);
+    let target = Target::new(&view, crate::pod::Source { json: "", path: &[] }, &pod.namespace);
     let wanted = inject::wanted(&target, catalog, facts, settings);
     let mut record = pod.record(&settings.keys).0;
     // Such an entry only repeats another injector's status.

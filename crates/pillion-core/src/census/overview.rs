@@ -7,6 +7,7 @@ use crate::name::Name;
 
 /// The answer to `GET /sidecars`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Overview {
     /// The server's version.
@@ -20,6 +21,38 @@ pub struct Overview {
     /// The kinds of object that the server cannot see, as roles name them.
     #[serde(default)]
     pub unwatched: Vec<String>,
+    /// The kinds that it is meant to provide, and may not.
+    #[serde(default)]
+    pub unprovided: Vec<String>,
+    /// The watches that admission depends on.
+    #[serde(default)]
+    pub sources: Vec<Source>,
+    /// The annotation by which a pod asks for a sidecar.
+    #[serde(default)]
+    pub request_key: String,
+}
+
+/// One of a server's watches.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// As `pillion_source_up` names it.
+    pub name: String,
+    /// How it is doing.
+    pub state: SourceState,
+    /// Its last error, unless it is watching.
+    pub error: String,
+}
+
+/// How a watch is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceState {
+    /// It works.
+    Watching,
+    /// It has never been permitted, or its CRD is absent, so its feature is off.
+    Off,
+    /// It has worked, and does not now.
+    Failing,
 }
 
 /// One sidecar.
@@ -86,6 +119,9 @@ impl Overview {
             diagnostics: diagnostics.collect(),
             broken: catalog.broken(),
             unwatched: Vec::new(),
+            unprovided: Vec::new(),
+            sources: Vec::new(),
+            request_key: String::new(),
         }
     }
 }

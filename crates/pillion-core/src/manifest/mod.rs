@@ -117,6 +117,11 @@ impl Manifests {
         self.objects().filter_map(|object| Subject::of_object(&object, namespace)).collect()
     }
 
+    /// Their objects, with each List in its items' place.
+    pub fn values(&self) -> Vec<Value> {
+        self.objects().map(|object| object.node.to_value()).collect()
+    }
+
     fn objects(&self) -> impl Iterator<Item = Object<'_>> {
         self.documents.iter().flat_map(|(_, document)| Object::all_in(&document.root))
     }

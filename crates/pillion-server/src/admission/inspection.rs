@@ -14,12 +14,16 @@ use serde::de::DeserializeOwned;
 use super::review::describe;
 use super::{Admission, not_loaded};
 use crate::http::Rejection;
+use crate::watch::Status;
 
 impl Admission {
     pub(crate) fn overview(&self) -> Result<String, Rejection> {
         self.ensure_loaded()?;
         let mut overview = Overview::new(&self.sources.store.catalog());
         overview.unwatched = self.sources.known(&[]).unwatched();
+        overview.unprovided = self.sources.objects.iter().flat_map(|it| it.unprovided()).collect();
+        overview.sources = self.sources.statuses().map(Status::report).collect();
+        overview.request_key = self.settings.keys.requests().take(1).collect();
         write(&overview)
     }
 

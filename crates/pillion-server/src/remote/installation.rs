@@ -5,10 +5,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use hyper::header::CONTENT_TYPE;
 use hyper::{Method, Request, Uri};
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhook, MutatingWebhookConfiguration, WebhookClientConfig,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use pillion_core::census::Overview;
+use pillion_core::syntax::DNS_LABEL;
 use pillion_core::text::truncate;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +34,7 @@ pub struct Installation {
     pub(super) endpoint: Endpoint,
 }
 
-pub(super) struct Endpoint {
+pub(crate) struct Endpoint {
     name: String,
     client: Client,
     /// What goes before a route's path.
@@ -49,13 +53,13 @@ impl Remote {
                 .configurations(name)
                 .await?
                 .into_iter()
-                .partition(|it| name.is_some() || is_named_ours(it));
+                .partition(|it| name.is_some() || is_named_ours(&it.metadata));
             // Under k8s-sidecar-injector's manifests nothing has Pillion's name, and only asking tells.
             let is_guess = own.is_empty();
             let endpoints =
                 if is_guess { &others } else { &own }.iter().filter_map(|configuration| {
                     let mut webhooks = configuration.webhooks.iter().flatten();
-                    webhooks.find_map(|it| self.endpoint(configuration.name_any(), it, is_guess))
+                    webhooks.find_map(|it| self.endpoint(&configuration.name_any(), it, is_guess))
                 });
             let mut found = join_all(endpoints.map(Endpoint::introduce)).await;
             let silent: Vec<_> = found
@@ -86,43 +90,54 @@ impl Remote {
         found.map_err(failed_to("read the MutatingWebhookConfigurations, to find Pillion"))
     }
 
-    fn endpoint(
-        &self,
-        name: String,
-        webhook: &MutatingWebhook,
-        is_guess: bool,
-    ) -> Option<Endpoint> {
+    fn endpoint(&self, name: &str, webhook: &MutatingWebhook, is_guess: bool) -> Option<Endpoint> {
         let config = &webhook.client_config;
-        if let Some(service) =
-            config.service.as_ref().filter(|it| it.path.as_deref() == Some("/mutate"))
-        {
-            let (namespace, port) = (&service.namespace, service.port.unwrap_or(443));
-            let base = format!(
-                "/api/v1/namespaces/{namespace}/services/https:{}:{port}/proxy",
-                service.name
-            );
-            return Some(Endpoint { name, client: self.client.clone(), base });
-        }
-        // No other vendor's host is called on a guess. This client has none of the user's credentials.
-        let url: Uri =
-            config.url.as_ref().filter(|_| !is_guess)?.strip_suffix("/mutate")?.parse().ok()?;
-        let client = cluster::anonymous_client(url, config.ca_bundle.as_ref().map(|it| &*it.0))?;
-        Some(Endpoint { name, client, base: String::new() })
+        // No other vendor's host is called on a guess.
+        Endpoint::of_service(&self.client, name, config)
+            .or_else(|| Endpoint::of_url(name, config).filter(|_| !is_guess))
     }
 }
 
-fn is_named_ours(configuration: &MutatingWebhookConfiguration) -> bool {
-    configuration.labels().get("app.kubernetes.io/name").is_some_and(|it| it == MANAGER)
-        || configuration.name_any().contains(MANAGER)
+pub(crate) fn is_named_ours(configuration: &ObjectMeta) -> bool {
+    configuration
+        .labels
+        .iter()
+        .flatten()
+        .any(|(key, value)| key == "app.kubernetes.io/name" && value == MANAGER)
+        || configuration.name.as_ref().is_some_and(|it| it.contains(MANAGER))
 }
 
 impl Endpoint {
+    pub(crate) fn of_service(
+        client: &Client,
+        name: &str,
+        config: &WebhookClientConfig,
+    ) -> Option<Self> {
+        let service = config.service.as_ref().filter(|it| it.path.as_deref() == Some("/mutate"))?;
+        let (namespace, port) = (&service.namespace, service.port.unwrap_or(443));
+        DNS_LABEL.check(namespace).and(DNS_LABEL.check(&service.name)).ok()?;
+        let base =
+            format!("/api/v1/namespaces/{namespace}/services/https:{}:{port}/proxy", service.name);
+        Some(Self { name: name.to_owned(), client: client.clone(), base })
+    }
+
+    /// Its client has none of the user's credentials.
+    fn of_url(name: &str, config: &WebhookClientConfig) -> Option<Self> {
+        let url: Uri = config.url.as_ref()?.strip_suffix("/mutate")?.parse().ok()?;
+        let client = cluster::anonymous_client(url, config.ca_bundle.as_ref().map(|it| &*it.0))?;
+        Some(Self { name: name.to_owned(), client, base: String::new() })
+    }
+
+    pub(crate) async fn overview(&self) -> Result<Overview, RemoteError> {
+        self.call(Method::GET, "/sidecars", Vec::new()).await
+    }
+
     async fn introduce(self) -> Result<Installation, RemoteError> {
-        let overview = self.call(Method::GET, "/sidecars", Vec::new()).await?;
+        let overview = self.overview().await?;
         Ok(Installation { name: self.name.clone(), overview, endpoint: self })
     }
 
-    pub(super) async fn post<T: DeserializeOwned>(
+    pub(crate) async fn post<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &impl Serialize,

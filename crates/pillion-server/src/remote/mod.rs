@@ -5,6 +5,7 @@ mod pods;
 mod rollouts;
 
 pub use installation::Installation;
+pub(crate) use installation::{Endpoint, is_named_ours};
 use kube::Client;
 pub use pods::DryRun;
 pub use rollouts::Rollout;
@@ -39,6 +40,9 @@ pub enum RemoteError {
     /// The server behind a MutatingWebhookConfiguration gave no answer.
     #[error("cannot ask the webhook {0}: {1}")]
     Unanswered(String, String),
+    /// No webhook has that name. It holds what may help to find the right one.
+    #[error("no webhook, configuration or CRD that converts by webhook is named {0:?}{1}")]
+    NoSuchWebhook(String, String),
     /// The namespace holds no such pod or workload.
     #[error("there is no {0} in namespace {1}")]
     NoSuchObject(String, String),
@@ -52,9 +56,9 @@ pub enum RemoteError {
 
 /// A client that has the user's permissions.
 pub struct Remote {
-    client: Client,
+    pub(crate) client: Client,
     namespace: Option<String>,
-    runtime: Runtime,
+    pub(crate) runtime: Runtime,
 }
 
 impl Remote {

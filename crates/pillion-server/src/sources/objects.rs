@@ -69,6 +69,11 @@ impl Objects {
         self.kinds.iter().map(|names| &names.status)
     }
 
+    /// The kinds that are to be provided and may not be, as roles name them.
+    pub(crate) fn unprovided(&self) -> impl Iterator<Item = String> {
+        self.providable.forbidden().map(|kind| kind.resource().to_owned())
+    }
+
     fn readable(&self, kind: Kind) -> Option<&Names> {
         self.kinds.iter().find(|names| names.kind == kind && names.status.is_readable())
     }

@@ -46,6 +46,10 @@ impl Providable {
         self.0.iter().any(|it| it.0 == kind && it.1.load(Ordering::Relaxed))
     }
 
+    pub(super) fn forbidden(&self) -> impl Iterator<Item = Kind> {
+        self.0.iter().map(|it| it.0).filter(|kind| !self.includes(*kind))
+    }
+
     /// Whether all are permitted.
     async fn ask(&self, client: &Client, changes: &Changes) -> bool {
         let mut are_permitted = true;

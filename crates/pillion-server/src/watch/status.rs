@@ -1,5 +1,6 @@
 //! How one watch is doing, for readiness, admission, the log and the metrics.
 
+use pillion_core::census::{Source, SourceState};
 use prometheus::IntGauge;
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -24,6 +25,7 @@ struct State {
     /// It has been forbidden, at some time. An outage after that does not switch the feature on.
     was_forbidden: bool,
     health: Health,
+    error: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -92,6 +94,16 @@ impl Status {
         state.loaded && state.health != Health::Forbidden
     }
 
+    pub(crate) fn report(&self) -> Source {
+        let state = self.state.borrow();
+        let (state, error) = match state.health {
+            Health::Starting | Health::Watching => (SourceState::Watching, String::new()),
+            _ if state.loaded => (SourceState::Failing, state.error.clone()),
+            _ => (SourceState::Off, state.error.clone()),
+        };
+        Source { name: self.name.to_owned(), state, error }
+    }
+
     pub(super) fn listed(&self) {
         self.state.send_modify(|state| state.loaded = true);
     }
@@ -107,6 +119,7 @@ impl Status {
         if !self.change_to(health) {
             return;
         }
+        self.state.send_modify(|state| error.clone_into(&mut state.error));
         let loaded = self.state.borrow().loaded;
         let consequence = match (loaded, self.is_pending()) {
             _ if self.switch.is_none() => self.consequence,

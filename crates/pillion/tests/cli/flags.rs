@@ -101,6 +101,7 @@ fn the_manual_names_every_flag() {
         ("serve", include_str!("../../../../docs/serve.md")),
         ("inject", include_str!("../../../../docs/inject.md")),
         ("check", include_str!("../../../../docs/check.md")),
+        ("doctor", include_str!("../../../../docs/doctor.md")),
         ("status", include_str!("../../../../docs/status.md")),
         ("explain", include_str!("../../../../docs/status.md")),
     ] {

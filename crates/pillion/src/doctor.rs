@@ -1,0 +1,160 @@
+//! `pillion doctor`.
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::Args;
+use pillion_core::text::Printable;
+use pillion_server::doctor::{Check, DoctorOptions, Health, Outcome, Report, WebhookReport};
+use serde_json::json;
+
+use crate::Verdict;
+use crate::cluster_flags::{ClusterFlags, parse_name};
+use crate::inject::input;
+use crate::report::{Format, count};
+use crate::terminal::{self, Colour};
+
+const EXAMPLES: &str = "\
+Examples:
+  pillion doctor
+  pillion doctor --webhook mopentelemetrycollector.kb.io
+  pillion doctor -f what-cannot-be-applied.yaml";
+
+/// Find why any admission or conversion webhook fails, and how to fix it
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Flags {
+    /// Only this one: the name in the error message, or that of its configuration or CRD
+    #[arg(long, value_name = "NAME")]
+    webhook: Option<String>,
+
+    /// Probe with these objects, and examine the webhooks that they reach; - is standard input
+    #[arg(short, long, value_name = "PATH", num_args = 1..)]
+    filename: Vec<PathBuf>,
+
+    /// The namespace to probe in, where a webhook's selector allows [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = parse_name)]
+    namespace: Option<String>,
+
+    /// Show the checks of healthy webhooks too
+    #[arg(short, long)]
+    verbose: bool,
+
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
+    let mut options = DoctorOptions::default();
+    if !flags.filename.is_empty() {
+        options.objects = input::manifests(&flags.filename)?.values();
+        ensure!(!options.objects.is_empty(), "there is no object to probe with");
+    }
+    options.webhook = flags.webhook.as_ref().map(|it| it.trim().trim_matches('"').to_owned());
+    options.namespace.clone_from(&flags.namespace);
+    let remote = flags.cluster.connect(None)?;
+    terminal::progress("probing; a webhook that does not answer takes up to 15 s");
+    let report = remote.examine(&options)?;
+    let shows_all = flags.verbose || flags.webhook.is_some() || !flags.filename.is_empty();
+    terminal::result(&match flags.output {
+        Format::Json => format!("{:#}\n", json!(report)),
+        Format::Text => {
+            Page { shows_all, has_colour: terminal::takes_colour(&io::stdout()) }.report(&report)
+        }
+    })?;
+    let is_failing = report.webhooks.iter().any(|it| it.health == Health::Failing);
+    Ok(if is_failing { Verdict::Refusal } else { Verdict::Success })
+}
+
+#[derive(Clone, Copy)]
+struct Page {
+    shows_all: bool,
+    has_colour: bool,
+}
+
+impl Page {
+    /// The failures come last, where a terminal leaves them in view.
+    fn report(self, report: &Report) -> String {
+        let mut webhooks: Vec<_> = report.webhooks.iter().collect();
+        webhooks.sort_by_key(|it| (it.health == Health::Failing, !is_quiet(it)));
+        let mut lines = Vec::new();
+        for webhook in webhooks {
+            let is_spelt_out = self.shows_all || !is_quiet(webhook);
+            lines.extend((is_spelt_out && !lines.is_empty()).then(String::new));
+            lines.push(self.title(webhook));
+            lines.extend(
+                webhook.checks.iter().filter(|_| is_spelt_out).flat_map(|it| self.check(it)),
+            );
+        }
+        lines.extend((!lines.is_empty()).then(String::new));
+        lines.extend(report.skipped.iter().map(|it| format!("skipped: {}", Printable(it))));
+        lines.push(summary(report));
+        lines.join("\n") + "\n"
+    }
+
+    fn title(self, webhook: &WebhookReport) -> String {
+        let WebhookReport { name, kind, configuration, fails_open, health, diagnoses, .. } =
+            webhook;
+        let (name, configuration) = (Printable(name), Printable(configuration));
+        let what = match (*kind, fails_open) {
+            ("pillion", _) => format!("Pillion, behind {configuration}"),
+            ("conversion", _) => format!("{name} (conversion)"),
+            (_, true) => format!("{name} ({kind}, in {configuration}, fails open)"),
+            (_, false) => format!("{name} ({kind}, in {configuration}, fails closed)"),
+        };
+        let verdict = match health {
+            Health::Healthy => self.paint(Colour::Green, "healthy"),
+            Health::Unverified => self.paint(Colour::Yellow, "unverified"),
+            Health::Failing => {
+                self.paint(Colour::Red, &format!("FAILING ({})", diagnoses.join(", ")))
+            }
+        };
+        format!("{what}: {verdict}")
+    }
+
+    fn check(self, Check { check, outcome, message, fixes, .. }: &Check) -> Vec<String> {
+        let mark = match outcome {
+            Outcome::Pass => self.paint(Colour::Green, "ok  "),
+            Outcome::Warn => self.paint(Colour::Yellow, "warn"),
+            Outcome::Fail => self.paint(Colour::Red, "FAIL"),
+            Outcome::Skip => self.paint(Colour::Cyan, "skip"),
+        };
+        let mut lines = vec![format!("  {mark} {check}: {}", Printable(message))];
+        for (fix, label) in fixes.iter().zip(["fix"].into_iter().chain(["or"].into_iter().cycle()))
+        {
+            let mut parts = fix.lines().map(Printable);
+            lines.extend(parts.next().map(|sentence| format!("       {label}: {sentence}")));
+            lines.extend(parts.map(|command| format!("           {command}")));
+        }
+        lines
+    }
+
+    fn paint(self, colour: Colour, text: &str) -> String {
+        if self.has_colour { colour.paint(text) } else { text.to_owned() }
+    }
+}
+
+fn is_quiet(webhook: &WebhookReport) -> bool {
+    webhook.health == Health::Healthy && webhook.checks.iter().all(|it| it.outcome == Outcome::Pass)
+}
+
+fn summary(report: &Report) -> String {
+    let webhooks = || report.webhooks.iter();
+    if webhooks().next().is_none() {
+        return "No webhook to examine.".to_owned();
+    }
+    let [failing, unverified, healthy] = [Health::Failing, Health::Unverified, Health::Healthy]
+        .map(|health| webhooks().filter(|it| it.health == health).count());
+    let warnings =
+        webhooks().flat_map(|it| &it.checks).filter(|it| it.outcome == Outcome::Warn).count();
+    let platform = report.platform.map(|it| format!(", on {it}")).unwrap_or_default();
+    format!(
+        "{failing} failing, {unverified} unverified, {healthy} healthy; {}{platform}",
+        count(warnings, "warning")
+    )
+}
