@@ -40,6 +40,11 @@ pub(super) fn holds_definitions(root: &Node) -> bool {
     }
 }
 
+/// The kind of definition that `kind` nearly spells.
+pub(super) fn intended_kind(kind: &str) -> Option<&'static str> {
+    ["SidecarSet", "ConfigMap"].into_iter().find(|right| kind != *right && is_near(kind, &[right]))
+}
+
 /// A chart's values and a Compose file share some fields with a definition, so most must be its.
 fn is_definition(root: &Node) -> bool {
     let has = |fields: &[&str]| root.fields().any(|(key, _)| is_near(key, fields));

@@ -55,6 +55,13 @@ impl Check {
                 match root.text("kind") {
                     Some("SidecarSet") => {}
                     Some(kind) if root.text("apiVersion").is_some() => {
+                        if let Some(right) = classify::intended_kind(kind) {
+                            let message = format!(
+                                "kind {} holds no definition; did you mean {right}?",
+                                Quoted(kind)
+                            );
+                            skipped.warn(root.position, message);
+                        }
                         config_maps
                             .extend((is_definition && kind == "ConfigMap").then(|| root.clone()));
                         self.manifests.push((skipped.origin.clone(), root.clone()));

@@ -98,6 +98,17 @@ fn a_finding_in_a_config_map_has_the_files_line_and_other_config_maps_are_passed
 }
 
 #[test]
+fn a_mistyped_kind_is_remarked_on_and_a_similar_one_is_not() {
+    let object = |kind| format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: a}}\n");
+    for kind in ["SIDECARSET", "SidecarSet.", "Sidecarset", "Configmap"] {
+        assert_finds(&[("a.yaml", &object(kind))], "a.yaml:1:1: warning: kind", "remark");
+    }
+    for kind in ["Sidecar", "Config", "ConfigMap"] {
+        assert_eq!(check(&[("a.yaml", &object(kind))], &[]), (0, String::new()));
+    }
+}
+
+#[test]
 fn parents_and_other_tools_files_do_not_fail_it() {
     let child = ("child.yaml", "name: child\ninherits: base/parent.yaml\n");
     let parent = ("base/parent.yaml", "containers: [{name: a, image: a}]\n");
