@@ -37,6 +37,10 @@ pub(crate) struct Flags {
     #[arg(short, long, value_name = "NAME", value_parser = parse_name)]
     namespace: Option<String>,
 
+    /// Wait out timeouts of more than 10 s, to tell a slow webhook from a hung one
+    #[arg(long)]
+    wait: bool,
+
     /// Show the checks of healthy webhooks too
     #[arg(short, long)]
     verbose: bool,
@@ -57,8 +61,10 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     }
     options.webhook = flags.webhook.as_ref().map(|it| it.trim().trim_matches('"').to_owned());
     options.namespace.clone_from(&flags.namespace);
+    options.waits = flags.wait;
     let remote = flags.cluster.connect(None)?;
-    terminal::progress("probing; a webhook that does not answer takes up to 15 s");
+    let most = if flags.wait { 35 } else { 15 };
+    terminal::progress(&format!("probing; a webhook that does not answer takes up to {most} s"));
     let report = remote.examine(&options)?;
     let shows_all = flags.verbose || flags.webhook.is_some() || !flags.filename.is_empty();
     terminal::result(&match flags.output {

@@ -35,6 +35,8 @@ pub(super) struct Inventory {
     pub(super) given: Vec<Specimen>,
     pub(super) platform: Platform,
     pub(super) skipped: Vec<String>,
+    /// Whether to wait out long timeouts.
+    pub(super) waits: bool,
 }
 
 /// One version of one kind of object.
@@ -134,12 +136,34 @@ impl Inventory {
             given: Vec::new(),
             platform: Platform::of(&nodes.map(|it| it.items).unwrap_or_default()),
             skipped,
+            waits: options.waits,
         };
+        if options.namespace.is_some() && inventory.namespaces.iter().all(|it| it.0 != preferred) {
+            let why = format!("namespace {preferred} does not exist, or is being deleted");
+            return Err(RemoteError::Request("probe", why));
+        }
         let given = Given::read(client, &inventory, &options.objects, preferred).await;
+        if given.specimens.is_empty() && !given.unusable.is_empty() {
+            return Err(RemoteError::Request("probe with any object", given.unusable.join("; ")));
+        }
         inventory.given = given.specimens;
         inventory.skipped.extend(given.unusable);
         inventory.chosen = inventory.choose(options)?;
+        inventory.skipped.extend(inventory.unreached());
         Ok(inventory)
+    }
+
+    /// Where the user's objects are not what is probed with.
+    fn unreached(&self) -> Vec<String> {
+        let is_unreached = |hook: &&Hook| !self.given.iter().any(|it| it.reaches(hook));
+        let note = |hook: &Hook| {
+            format!("{} takes none of your objects, so it is probed with another", hook.name())
+        };
+        match (self.given.is_empty(), self.chosen.is_empty()) {
+            (true, _) => Vec::new(),
+            (false, true) => vec!["no webhook's rules and selectors take your objects".to_owned()],
+            (false, false) => self.examined().filter(is_unreached).map(note).collect(),
+        }
     }
 
     fn choose(&self, options: &DoctorOptions) -> Result<Vec<usize>, RemoteError> {

@@ -25,7 +25,7 @@ use tokio::time::timeout;
 use self::inventory::Inventory;
 use crate::{Remote, RemoteError, cluster};
 
-/// For a plain read. The waits of all phases together stay under 20 s.
+/// For a plain read.
 const READ_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What to examine.
@@ -38,6 +38,8 @@ pub struct DoctorOptions {
     pub objects: Vec<Value>,
     /// Where to probe, if the webhook's selector allows. `None` is the context's namespace.
     pub namespace: Option<String>,
+    /// Wait out each webhook's timeout, however long.
+    pub waits: bool,
 }
 
 /// What was seen, or why it could not be looked at.
@@ -62,12 +64,20 @@ async fn examine(client: &Client, options: &DoctorOptions) -> Result<Report, Rem
 
 /// One read, within [`READ_PATIENCE`]. `what` completes "cannot …".
 async fn look<T>(what: &str, read: impl Future<Output = kube::Result<T>>) -> Seen<T> {
-    match timeout(READ_PATIENCE, read).await {
+    look_within(READ_PATIENCE, what, read).await
+}
+
+async fn look_within<T>(
+    patience: Duration,
+    what: &str,
+    read: impl Future<Output = kube::Result<T>>,
+) -> Seen<T> {
+    match timeout(patience, read).await {
         Ok(Ok(found)) => Ok(found),
         Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
             Err(format!("you may not {what}"))
         }
         Ok(Err(error)) => Err(format!("cannot {what}: {}", cluster::describe(&error))),
-        Err(_) => Err(format!("cannot {what}: no answer in {} s", READ_PATIENCE.as_secs())),
+        Err(_) => Err(format!("cannot {what}: no answer in {} s", patience.as_secs())),
     }
 }

@@ -8,7 +8,6 @@ mod availability;
 mod cluster;
 mod dependencies;
 mod distribution;
-mod doctor;
 mod installing;
 mod manual;
 mod migration;
@@ -21,3 +20,4 @@ mod stream;
 #[expect(dead_code, reason = "most of it is for servers that run outside a cluster")]
 #[path = "../support/mod.rs"]
 mod support;
+mod webhook_doctor;

@@ -32,9 +32,11 @@ pub(super) fn diagnose(evidence: &Evidence<'_>, platform: &Platform) -> WebhookR
         )),
     }
     let is_explained = checks.iter().any(Check::has_failed);
+    let is_slow = checks.iter().any(|it| it.diagnosis == Some(remedies::SLOW));
     checks.push(match &evidence.call {
         Call::Answered(evidence) => Check::pass("call", evidence),
-        Call::Unseen(why) => Check::skip("call", why),
+        Call::Slow(message) if !is_explained && !is_slow => remedies::slow("call", message, hook),
+        Call::Unseen(why) | Call::Slow(why) => Check::skip("call", why),
         Call::Failed(_, message) if is_explained => Check::consequence("call", message),
         Call::Failed(symptom, message) => {
             remedies::for_symptom("call", *symptom, message, hook, case)

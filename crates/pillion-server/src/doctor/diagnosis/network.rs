@@ -19,14 +19,16 @@ impl Case<'_> {
             self.evidence.answers.iter().any(|it| {
                 matches!(it.1, Answer::Sound(_) | Answer::Status(_) | Answer::Unsound(_))
             });
-        let may_time_out =
-            matches!(call, Call::Unseen(_) | Call::Failed(Some(Symptom::Timeout), _));
+        let may_time_out = matches!(
+            call,
+            Call::Unseen(_) | Call::Slow(_) | Call::Failed(Some(Symptom::Timeout), _)
+        );
         let is_blocked = match reach {
             Reach::Fails(Symptom::Timeout, _) => (is_alive || is_reviewing) && may_time_out,
             Reach::Untried(_) => {
                 is_reviewing
                     && !is_explained
-                    && matches!(call, Call::Failed(Some(Symptom::Timeout), _))
+                    && matches!(call, Call::Slow(_) | Call::Failed(Some(Symptom::Timeout), _))
             }
             _ => false,
         };

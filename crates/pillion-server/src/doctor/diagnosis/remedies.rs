@@ -5,6 +5,7 @@ use crate::doctor::evidence::{Answer, Greeting, Reach};
 use crate::doctor::hook::{Hook, Kind};
 use crate::doctor::symptom::Symptom;
 
+pub(super) const SLOW: &str = "slow";
 pub(super) const START_PODS: &str = "start the webhook's pods, or find out why they are not ready";
 pub(super) const GIVE_CERTIFICATE: &str =
     "give the webhook its certificate and key, so that it serves TLS";
@@ -43,7 +44,10 @@ pub(super) fn for_symptom(
         Some(Symptom::Refused) if is_serving => fail("loopback-only").fix(
             "the port answers inside the pod and refuses the API server: have the webhook listen on every address, and not on 127.0.0.1 alone",
         ),
-        Some(Symptom::Refused) => fail("connection-refused").fix("see that the webhook runs, and listens on the port that is called"),
+        Some(Symptom::Refused) => match case.filter(|it| it.server.backend.pod().is_some()) {
+            Some(case) => case.unheard(check, message),
+            None => fail("connection-refused").fix("see that the webhook runs, and listens on the Service's targetPort"),
+        },
         Some(Symptom::BadAnswer) => bad_answer(check, message),
         Some(Symptom::Timeout) => timeout(check, message, case),
         None | Some(Symptom::Other) => fail("call-failed").fix("the webhook's log, or the API server's, has the cause"),
@@ -66,6 +70,16 @@ fn timeout(check: &'static str, message: &str, case: Option<Case<'_>>) -> Check 
         }
         None => Check::fail(check, "timeout", message).fix("see that the control plane may reach that URL, and that its server answers"),
     }
+}
+
+/// The doctor stopped waiting before the API server would have.
+pub(super) fn slow(check: &'static str, message: &str, hook: &Hook) -> Check {
+    let message =
+        format!("{message}; its timeout is {} s, so it may yet answer", hook.timeout().as_secs());
+    Check::warn(check, SLOW, message).fix(format!(
+        "wait that long, to see whether it hangs\npillion doctor --wait --webhook {}",
+        hook.name()
+    ))
 }
 
 pub(super) fn missing_service(check: &'static str, message: &str, hook: &Hook) -> Check {
@@ -148,6 +162,6 @@ fn kubelet(check: &'static str, message: &str) -> Check {
 
 pub(super) fn bad_answer(check: &'static str, message: &str) -> Check {
     Check::fail(check, "bad-answer", message)
-        .fix("see that clientConfig's path is one that the webhook serves, and read its log")
+        .fix("read the webhook's log; for status 404, see that it serves clientConfig's path")
         .fix("if it was written for v1beta1, upgrade it, or put v1beta1 first among the review versions")
 }

@@ -2,6 +2,7 @@
 
 use hyper::StatusCode;
 
+use super::service::ports;
 use super::{Case, Check, pods, remedies};
 use crate::doctor::evidence::{Answer, Call, Greeting, Reach};
 use crate::doctor::symptom::Symptom;
@@ -30,12 +31,10 @@ impl Case<'_> {
             );
         }
         if !refused.is_empty() {
-            let message = format!(
-                "nothing listens on port {port} in {}; the pods {}",
-                pods(refused),
-                self.declared_ports()
+            return self.unheard(
+                "listener",
+                &format!("nothing listens on port {port} in {}", pods(refused)),
             );
-            return Check::fail("listener", "wrong-target-port", message).fix(self.retargeting());
         }
         if !plain.is_empty() {
             let message = format!(
@@ -101,6 +100,13 @@ impl Case<'_> {
                     "it answers the API server, though not the doctor's own review",
                 ));
             }
+            Answer::Hung(time) if *time < self.evidence.hook.timeout() => {
+                let message = format!(
+                    "{path} does not answer a review in {} s, even through a port-forward",
+                    time.as_secs()
+                );
+                return Some(remedies::slow("handler", &message, self.evidence.hook));
+            }
             Answer::Hung(time) => {
                 let message = format!(
                     "{path} takes a review in {} and does not answer in {} s, even through a port-forward, so no firewall is to blame",
@@ -125,12 +131,26 @@ impl Case<'_> {
             Call::Failed(None | Some(Symptom::BadAnswer | Symptom::Other), _) => {
                 remedies::bad_answer("handler", &message)
             }
-            Call::Unseen(_) if is_certain => remedies::bad_answer("handler", &message),
+            Call::Unseen(_) | Call::Slow(_) if is_certain => {
+                remedies::bad_answer("handler", &message)
+            }
             _ => Check::skip(
                 "handler",
                 format!("{message}, perhaps because that review is the doctor's own"),
             ),
         })
+    }
+
+    /// A refused connection is the Service's fault, unless the pods claim that very port.
+    pub(super) fn unheard(self, check: &'static str, message: &str) -> Check {
+        let message = format!("{message}; the pods {}", self.declared_ports());
+        let mut declared = self.server.backend.pod().into_iter().flat_map(ports);
+        if declared.any(|it| Some(it.1) == self.port().map(i32::from)) {
+            return Check::fail(check, "connection-refused", message)
+                .fix("see in the pod's log whether the webhook has started, and on which port it listens")
+                .fix(self.retargeting());
+        }
+        Check::fail(check, "wrong-target-port", message).fix(self.retargeting())
     }
 
     fn reviving(self, names: &[&String]) -> String {

@@ -170,6 +170,21 @@ fn a_timeout_is_blamed_on_the_path_only_with_evidence() {
 }
 
 #[test]
+fn a_refusal_on_the_port_that_the_pod_declares_is_not_blamed_on_the_service() {
+    let setup = Setup { call: failing("connection refused"), is_forwarded: false, ..healthy() };
+    assert_diagnosis(setup, "connection-refused", "the pod's log");
+}
+
+#[test]
+fn a_long_timeout_hides_no_blocked_path_and_fails_no_slow_webhook() {
+    let slow = || Call::Slow(String::new());
+    for reach in [Reach::Fails(Symptom::Timeout, String::new()), Reach::Untried(String::new())] {
+        assert_diagnosis(Setup { call: slow(), reach, ..healthy() }, "blocked-path", "10250");
+    }
+    assert_eq!(report(Setup { call: slow(), ..healthy() }).health, Health::Unverified);
+}
+
+#[test]
 fn a_webhook_that_was_not_seen_to_answer_is_not_healthy() {
     assert_eq!(report(healthy()).health, Health::Healthy);
     assert_eq!(

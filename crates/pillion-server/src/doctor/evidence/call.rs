@@ -18,9 +18,10 @@ use crate::doctor::hook::{Hook, Kind};
 use crate::doctor::inventory::Inventory;
 use crate::doctor::symptom::Symptom;
 
-/// A little more than a webhook's default timeout.
-const PATIENCE: Duration = Duration::from_secs(12);
-const MAX_MESSAGE_CHARS: usize = 500;
+/// A webhook's default timeout, and how much longer than a timeout the doctor waits.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
+const MARGIN: Duration = Duration::from_secs(2);
+const MAX_MESSAGE_CHARS: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(in crate::doctor) enum Call {
@@ -28,6 +29,8 @@ pub(in crate::doctor) enum Call {
     Answered(String),
     /// The symptom is `None` where the API server ignores the failure, and so gives no error.
     Failed(Option<Symptom>, String),
+    /// It was still running when the doctor stopped waiting, short of its timeout.
+    Slow(String),
     /// With why not.
     Unseen(String),
 }
@@ -37,6 +40,7 @@ pub(in crate::doctor) struct Reply {
     /// The object, or the status code and the message. Code 0 means that none came in time.
     pub(in crate::doctor) result: Result<Value, (u16, String)>,
     elapsed: Duration,
+    patience: Duration,
 }
 
 /// One for each webhook that is examined.
@@ -52,7 +56,10 @@ pub(super) async fn probe(
             distinct.push(attempts);
         }
     }
-    let replies = join_all(distinct.iter().map(|attempts| first_valid(client, attempts))).await;
+    let timeouts = inventory.examined().filter(|_| inventory.waits).map(Hook::timeout);
+    let patience = timeouts.fold(USUAL_TIMEOUT, Duration::max) + MARGIN;
+    let replies =
+        join_all(distinct.iter().map(|attempts| first_valid(client, attempts, patience))).await;
     let after = match &before {
         Ok(_) => Counters::read(client).await,
         Err(why) => Err(why.clone()),
@@ -90,19 +97,22 @@ pub(super) async fn probe(
         .collect()
 }
 
-/// Entries that differ only in their selectors are called alike, so one can speak for another.
+/// A configuration's entries that differ only in their selectors are called alike, so one can speak
+/// for another.
 fn vouched<'a>(
     hook: &Hook,
     call: &Call,
     mut all: impl Iterator<Item = (&'a Hook, &'a Call)>,
 ) -> Call {
     let is_twin = |other: &Hook| {
-        (other.kind, &other.entry.client_config, &other.entry.admission_review_versions)
-            == (hook.kind, &hook.entry.client_config, &hook.entry.admission_review_versions)
+        let (theirs, ours) = (&other.entry, &hook.entry);
+        (other.kind, other.configuration()) == (hook.kind, hook.configuration())
+            && (&theirs.client_config, &theirs.rules) == (&ours.client_config, &ours.rules)
+            && theirs.admission_review_versions == ours.admission_review_versions
     };
     match (call, all.find(|(other, call)| is_twin(other) && matches!(call, Call::Answered(_)))) {
         (Call::Unseen(why), Some((twin, _))) => Call::Answered(format!(
-            "{} has the same address, path and CA, and answers; this one was not called: {why}",
+            "{} has the same rules, address and CA, and answers; this one was not called: {why}",
             twin.name()
         )),
         _ => call.clone(),
@@ -113,10 +123,11 @@ fn vouched<'a>(
 async fn first_valid<'a>(
     client: &Client,
     attempts: &'a [Specimen],
+    patience: Duration,
 ) -> Option<(&'a Specimen, Reply)> {
     let mut last = None;
     for specimen in attempts {
-        let reply = dry_run(client, specimen, PATIENCE).await;
+        let reply = dry_run(client, specimen, patience).await;
         let is_unusable = matches!(reply.result, Err((400 | 403 | 422, _)));
         last = Some((specimen, reply));
         if !is_unusable {
@@ -164,12 +175,10 @@ pub(in crate::doctor) async fn dry_run(
         Ok(Err(kube::Error::Api(status))) if status.code != 504 => {
             Err((status.code, status.message))
         }
-        Ok(Err(kube::Error::Api(_))) | Err(_) => {
-            Err((0, format!("no answer in {} s", patience.as_secs())))
-        }
-        Ok(Err(error)) => Err((1, cluster::describe(&error))),
+        Ok(Err(error)) if began.elapsed() < patience => Err((1, cluster::describe(&error))),
+        _ => Err((0, format!("no answer in {} s", patience.as_secs()))),
     };
-    Reply { result, elapsed: began.elapsed() }
+    Reply { result, elapsed: began.elapsed(), patience }
 }
 
 /// One request, from one webhook's point of view.
@@ -191,19 +200,40 @@ impl Trial<'_> {
             .as_ref()
             .err()
             .map_or((200, ""), |(code, it)| (*code, truncate(it, MAX_MESSAGE_CHARS)));
+        if code != 200 && self.reply.elapsed >= self.reply.patience {
+            return self.cut_short(error);
+        }
         if self.is_blamed(error) {
             return Call::Failed(Some(Symptom::of(error)), format!("{probe} fails: {error}"));
         }
         if hook.kind == Kind::Conversion {
-            return self.conversion(code, error);
+            return self.conversion(error);
         }
         if error.contains(&format!("admission webhook {:?} denied", hook.name())) {
             return Call::Answered(format!("it denies {probe}, which shows that it is reached"));
         }
+        self.counted(code, error)
+    }
+
+    /// The API server counts the call that the doctor's own deadline ended, now as a failure and
+    /// now as none, so only its time says anything.
+    fn cut_short(&self, error: &str) -> Call {
+        let (timeout, patience) = (self.hook.timeout(), self.reply.patience);
+        let silence = format!("no answer in {} s", patience.as_secs());
+        let message = format!("{} gets {silence}", self.specimen.describe());
+        let has_waited = self.is_blamed(error)
+            || self.counts.as_ref().is_ok_and(|it| it.seconds >= patience.as_secs_f64() * 0.9);
         match &self.counts {
-            Ok(counts) if counts.ignored_failures + counts.fatal_failures > 0.0 => {
-                self.counted_failure(*counts)
-            }
+            Ok(counts) if counts.failed_after(timeout) => self.counted_failure(*counts, 0, error),
+            _ if has_waited && timeout >= patience => Call::Slow(message),
+            _ => self.inferred(0, &silence),
+        }
+    }
+
+    fn counted(&self, code: u16, error: &str) -> Call {
+        let probe = self.specimen.describe();
+        match &self.counts {
+            Ok(counts) if counts.failures() > 0.0 => self.counted_failure(*counts, code, error),
             Ok(counts) if counts.calls > 0.0 => Call::Answered(format!(
                 "it answers in {probe}, as the API server's metrics confirm"
             )),
@@ -228,35 +258,35 @@ impl Trial<'_> {
             })
     }
 
-    fn conversion(&self, code: u16, error: &str) -> Call {
+    fn conversion(&self, error: &str) -> Call {
         let probe = self.specimen.describe();
         match &self.reply.result {
             Ok(list) if list.get("items").is_some_and(|it| it.get(0).is_none()) => Call::Unseen(
                 "no object exists to convert, and none can be made up; give one with -f".to_owned(),
             ),
             Ok(_) => Call::Answered(format!("it converts in {probe}")),
-            Err(_) => Call::Unseen(format!(
-                "{probe} {}: {error}",
-                if code == 0 { "gets" } else { "fails for another reason" }
-            )),
+            Err(_) => Call::Unseen(format!("{probe} fails for another reason: {error}")),
         }
     }
 
     /// Other clients' calls count too, and are as good evidence.
-    fn counted_failure(
-        &self,
-        Counts { calls, ignored_failures, fatal_failures, seconds }: Counts,
-    ) -> Call {
-        let failures = ignored_failures + fatal_failures;
+    fn counted_failure(&self, counts: Counts, code: u16, error: &str) -> Call {
+        let (Counts { calls, ignored_failures, seconds, .. }, failures) =
+            (counts, counts.failures());
+        // A patch that does not apply is an error that names no webhook.
+        let ending = if code == 500 && !error.contains("failed calling webhook") {
+            format!(", and it ends: {error}")
+        } else {
+            String::new()
+        };
         let ignoring =
             if ignored_failures > 0.0 { ", which failurePolicy: Ignore hides" } else { "" };
         let message = format!(
-            "during {}, the API server's metrics count {failures} failed of {calls} calls{ignoring}, after {:.1} s on average",
+            "during {}, the API server's metrics count {failures} failed of {calls} calls{ignoring}, after {:.1} s on average{ending}",
             self.specimen.describe(),
             seconds / calls.max(1.0),
         );
-        let has_timed_out =
-            seconds / failures >= self.hook.timeout().min(PATIENCE).as_secs_f64() * 0.9;
+        let has_timed_out = counts.failed_after(self.hook.timeout());
         Call::Failed(has_timed_out.then_some(Symptom::Timeout), message)
     }
 
@@ -266,7 +296,7 @@ impl Trial<'_> {
         // A conflict comes from storage, and an invalid object from between mutation and validation.
         let has_passed = matches!(code, 200 | 409)
             || (code == 422 && hook.kind == Kind::Mutating && !error.contains("admission webhook"));
-        let is_slow = self.reply.elapsed >= hook.timeout().min(PATIENCE);
+        let is_slow = self.reply.elapsed >= hook.timeout();
         let seconds = self.reply.elapsed.as_secs_f64();
         match (&self.counts, hook.fails_open()) {
             (Err(_), true) if is_slow && self.is_only_open_one && (has_passed || code == 0) => {
@@ -285,6 +315,9 @@ impl Trial<'_> {
                 "{probe} may not meet its matchConditions; give an object that does with -f"
             )),
             (_, false) => Call::Answered(format!("{probe} passes it, and it fails closed")),
+            (Err(why), true) if is_slow => Call::Unseen(format!(
+                "{probe} takes {seconds:.1} s, so this or another webhook that fails open may have timed out, and {why}"
+            )),
             (Err(why), true) => Call::Unseen(format!(
                 "{probe} takes {seconds:.1} s, but failurePolicy: Ignore would hide an error, and {why}"
             )),

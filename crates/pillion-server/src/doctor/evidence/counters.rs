@@ -1,6 +1,7 @@
 //! The API server's own counts of its calls to webhooks. They alone show a failure that it ignores.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use hyper::Request;
 use kube::Client;
@@ -24,6 +25,17 @@ pub(super) struct Counts {
     pub(super) ignored_failures: f64,
     pub(super) fatal_failures: f64,
     pub(super) seconds: f64,
+}
+
+impl Counts {
+    pub(super) fn failures(self) -> f64 {
+        self.ignored_failures + self.fatal_failures
+    }
+
+    /// Whether calls failed, and took about this long to.
+    pub(super) fn failed_after(self, time: Duration) -> bool {
+        self.failures() > 0.0 && self.seconds / self.failures() >= time.as_secs_f64() * 0.9
+    }
 }
 
 impl Counters {

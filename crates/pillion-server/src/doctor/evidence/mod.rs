@@ -70,7 +70,13 @@ pub(super) async fn gather<'a>(client: &Client, inventory: &'a Inventory) -> Vec
         .map(|(address, backend)| Server::visit(client, address, backend, inventory));
     let answers = inventory.examined().zip(&specimens).map(|(hook, specimens)| {
         let backend = hook.address().and_then(|it| backends.get(&it));
-        ask_endpoints(client, hook, backend, specimens.as_ref().ok().and_then(|it| it.first()))
+        ask_endpoints(
+            client,
+            inventory,
+            hook,
+            backend,
+            specimens.as_ref().ok().and_then(|it| it.first()),
+        )
     });
     let (servers, answers, calls) = tokio::join!(
         join_all(servers),
@@ -114,14 +120,15 @@ impl Server {
 
 async fn ask_endpoints(
     client: &Client,
+    inventory: &Inventory,
     hook: &Hook,
     backend: Option<&Backend>,
     specimen: Option<&Specimen>,
 ) -> Vec<(Endpoint, Answer)> {
     let endpoints = backend.into_iter().flat_map(Backend::ready).take(MAX_REVIEWED);
-    join_all(
-        endpoints.map(|it| async { (it.clone(), review::send(client, hook, it, specimen).await) }),
-    )
+    join_all(endpoints.map(|it| async {
+        (it.clone(), review::send(client, hook, it, specimen, inventory.waits).await)
+    }))
     .await
 }
 

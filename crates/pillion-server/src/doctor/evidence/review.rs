@@ -32,6 +32,7 @@ pub(super) async fn send(
     hook: &Hook,
     endpoint: &Endpoint,
     specimen: Option<&Specimen>,
+    waits: bool,
 ) -> Answer {
     let (Some(address), Some(specimen), true) = (hook.address(), specimen, hook.allows_dry_runs())
     else {
@@ -44,7 +45,8 @@ pub(super) async fn send(
     let request = Request::post(hook.path()).header(HOST, address.host());
     let request =
         request.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json");
-    let (patience, began) = (hook.timeout().clamp(PATIENCE.0, PATIENCE.1), Instant::now());
+    let most = if waits { Duration::MAX } else { PATIENCE.1 };
+    let (patience, began) = (hook.timeout().clamp(PATIENCE.0, most), Instant::now());
     match timeout(patience, tunnel::exchange(stream, request.body(review.to_string().into()))).await
     {
         Err(_) => Answer::Hung(patience),
@@ -73,7 +75,7 @@ fn review(hook: &Hook, specimen: &Specimen) -> Value {
     let options = json!({"apiVersion": "meta.k8s.io/v1", "kind": if is_update { "UpdateOptions" } else { "CreateOptions" }, "dryRun": ["All"]});
     let request = json!({
         "uid": UID, "kind": kind, "requestKind": kind, "resource": plural, "requestResource": plural,
-        "name": specimen.name(), "namespace": namespace, "operation": operation.as_str(),
+        "name": specimen.name(), "namespace": namespace.as_deref().unwrap_or_default(), "operation": operation.as_str(),
         "userInfo": {"username": "pillion-doctor"},
         "object": object, "oldObject": is_update.then_some(object), "dryRun": true, "options": options,
     });

@@ -22,6 +22,7 @@ pub(super) fn built_in() -> Vec<(&'static str, &'static str, Value)> {
         ("", "services", json!({"spec": {"clusterIP": "None"}})),
         ("", "namespaces", json!({})),
         ("", "persistentvolumeclaims", json!({"spec": claim})),
+        ("", "podtemplates", json!({"template": template(pod_spec("Always"))})),
         ("apps", "deployments", workload.clone()),
         ("apps", "statefulsets", workload.clone()),
         ("apps", "daemonsets", workload.clone()),

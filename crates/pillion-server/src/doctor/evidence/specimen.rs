@@ -122,9 +122,8 @@ impl Specimen {
             (text(&object, "/apiVersion"), text(&object, "/kind"), text(&object, "/metadata/name"));
         let mut all = inventory.resources.as_ref().map_err(String::clone)?.iter();
         let served = all.find(|it| it.resource.api_version == version && it.resource.kind == kind);
-        let served = served.ok_or_else(|| {
-            format!("the cluster has no kind {kind:?} in {version:?}, so that object is left out")
-        })?;
+        let served =
+            served.ok_or_else(|| format!("the cluster has no kind {kind:?} in {version:?}"))?;
         DNS_LABEL.check(namespace)?;
         let namespace = served.is_namespaced.then_some(namespace);
         let api: Api<Metadata> = api(client, &served.resource, namespace);
@@ -190,7 +189,7 @@ impl Specimen {
         });
         if kinds.is_empty() {
             return Err(
-                "its rules take no creation or update of a kind that this cluster has".to_owned()
+                "the doctor tries only creations and updates, and its rules take none in this cluster".to_owned()
             );
         }
         kinds.retain(|it| namespace.is_some() || !it.is_namespaced);

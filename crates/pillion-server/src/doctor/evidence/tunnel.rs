@@ -23,11 +23,14 @@ use tokio_rustls::client::TlsStream;
 use super::Endpoint;
 use super::backend::IDLE_PATH;
 use crate::doctor::hook::Address;
-use crate::doctor::look;
+use crate::doctor::look_within;
 use crate::{causes, tls};
 
+/// A hundred may be opened at once, through one busy kubelet.
+const OPENING_PATIENCE: Duration = Duration::from_secs(15);
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(7);
 const IDLE_PATIENCE: Duration = Duration::from_secs(3);
+const REFUSAL: &str = "connection refused";
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 pub(in crate::doctor) type Chain = Vec<CertificateDer<'static>>;
@@ -67,7 +70,17 @@ pub(super) async fn greet(client: &Client, address: &Address, endpoint: &Endpoin
                 let (_tunnel, stream) = open(client, address, endpoint).await.ok()?;
                 exchange(stream, idle()).await.ok()
             };
-            match timeout(IDLE_PATIENCE, plainly).await {
+            // Sending to a closed port can end the port-forward before its error is read.
+            let quietly = async {
+                let (mut tunnel, _stream) = open(client, address, endpoint).await.ok()?;
+                tunnel.0.take_error(endpoint.port)?.await
+            };
+            let (answer, complaint) =
+                tokio::join!(timeout(IDLE_PATIENCE, plainly), timeout(IDLE_PATIENCE, quietly));
+            match answer {
+                _ if complaint.is_ok_and(|it| it.is_some_and(|it| it.contains(REFUSAL))) => {
+                    Greeting::Refused
+                }
                 // A TLS server may answer plain HTTP with 400, only to say what it wants.
                 Ok(Some((status, body)))
                     if status != 400 || !String::from_utf8_lossy(&body).contains("HTTPS") =>
@@ -93,7 +106,9 @@ async fn open(
         (Api::<Pod>::namespaced(client.clone(), &address.namespace), [endpoint.port]);
     let what = format!("port-forward to pods in namespace {}", address.namespace);
     let mut tunnel = Tunnel(
-        look(&what, api.portforward(&endpoint.name, &ports)).await.map_err(Greeting::Untried)?,
+        look_within(OPENING_PATIENCE, &what, api.portforward(&endpoint.name, &ports))
+            .await
+            .map_err(Greeting::Untried)?,
     );
     let stream = tunnel
         .0
@@ -135,7 +150,7 @@ pub(super) async fn connect(
         (Ok(stream), _) => Ok((tunnel, stream, chain)),
         // It wants a certificate of ours, which only the API server has.
         _ if !chain.is_empty() => Err(Greeting::Tls(chain, false)),
-        (_, Some(complaint)) if complaint.contains("connection refused") => Err(Greeting::Refused),
+        (_, Some(complaint)) if complaint.contains(REFUSAL) => Err(Greeting::Refused),
         (_, Some(complaint))
             if complaint.contains("reset by peer") || complaint.contains("broken pipe") =>
         {

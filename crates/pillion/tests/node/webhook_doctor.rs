@@ -1,4 +1,5 @@
 //! `pillion doctor`, on another vendor's webhooks. Two pods serve them all, each fault on its own port.
+//! Its name sorts last, so that its probes do not share the cores with `cargo install`.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -207,6 +208,8 @@ fn each_fault_gets_its_own_diagnosis_and_a_healthy_cluster_none() {
     a_healthy_cluster_has_no_failure(&vendor);
     each_fault_is_told_apart(&vendor);
     the_report_names_the_port_and_both_fixes(&vendor);
+    what_is_not_probed_is_said(&vendor);
+    a_closed_port_is_found_every_time(&vendor);
     fewer_permissions_leave_less_said_and_nothing_claimed(&vendor);
 }
 
@@ -218,10 +221,30 @@ fn a_healthy_cluster_has_no_failure(vendor: &Vendor) {
         vendor.configuration("Mutating", "open", "sound", &json!({"failurePolicy": "Ignore"})),
         vendor.configuration("Validating", "expiring", "expiring", &json!({})),
         vendor.configuration("Validating", "pods", "sound", &everything),
-        vendor.configuration("Validating", "custom", "sound", &of(rule("vendor.test", "widgets", "CREATE"))),
-        vendor.configuration("Validating", "updates", "sound", &of(rule("", "serviceaccounts", "UPDATE"))),
-        vendor.configuration("Validating", "deletions", "expiring", &json!({"rules": [rule("", "secrets", "DELETE")], "admissionReviewVersions": ["v1beta1"]})),
-        vendor.configuration("Validating", "leftover", "gone", &of(rule("gone.test", "things", "CREATE"))),
+        vendor.configuration(
+            "Validating",
+            "custom",
+            "sound",
+            &of(rule("vendor.test", "widgets", "CREATE")),
+        ),
+        vendor.configuration(
+            "Validating",
+            "updates",
+            "sound",
+            &of(rule("", "serviceaccounts", "UPDATE")),
+        ),
+        vendor.configuration(
+            "Validating",
+            "deletions",
+            "sound",
+            &json!({"rules": [rule("", "secrets", "DELETE")]}),
+        ),
+        vendor.configuration(
+            "Validating",
+            "leftover",
+            "gone",
+            &of(rule("gone.test", "things", "CREATE")),
+        ),
     ]);
     vendor.cluster.run("wait crd/widgets.vendor.test --for=condition=Established").unwrap();
     vendor.wait_for_registration("first");
@@ -235,7 +258,7 @@ fn a_healthy_cluster_has_no_failure(vendor: &Vendor) {
         let (health, expected): (_, &[&str]) = match name.as_str() {
             "expiring" => ("healthy", &["certificate-expiring"]),
             "pods" => ("healthy", &["covers-itself"]),
-            "deletions" => ("unverified", &["certificate-expiring"]),
+            "deletions" => ("unverified", &[]),
             "leftover" => ("unverified", &["left-behind"]),
             _ => ("healthy", &[]),
         };
@@ -245,6 +268,10 @@ fn a_healthy_cluster_has_no_failure(vendor: &Vendor) {
             "{report:#}"
         );
     }
+    assert!(
+        !json!(reports).to_string().contains("because that review is the doctor's own"),
+        "{reports:#?}"
+    );
     assert_eq!((code, reports.len()), (0, 15), "{:?}", reports.keys());
     assert_holds(
         &reports["pillion"].to_string(),
@@ -296,6 +323,12 @@ fn each_fault_is_told_apart(vendor: &Vendor) {
         ("gadgets".to_owned(), "blocked-path"),
     ]);
     objects.push(vendor.configuration("Validating", "single", "single", &json!({})));
+    objects.push(vendor.configuration(
+        "Validating",
+        "patient",
+        "hung",
+        &json!({"timeoutSeconds": 14}),
+    ));
     vendor.apply(objects);
     vendor.wait_for_registration("second");
 
@@ -311,13 +344,23 @@ fn each_fault_is_told_apart(vendor: &Vendor) {
     assert_eq!((code, expected.len(), warnings(&reports["single"])), (1, 0, vec!["one-replica"]));
     assert_holds(&reports["firewalled-ignore"].to_string(), "which failurePolicy: Ignore hides");
     assert!(!reports["hung-fail"].to_string().contains("open TCP"));
+    assert_eq!(
+        (&reports["patient"]["health"], warnings(&reports["patient"])),
+        (&json!("unverified"), vec!["slow"]),
+        "{:#}",
+        reports["patient"]
+    );
 }
 
 fn the_report_names_the_port_and_both_fixes(vendor: &Vendor) {
     let cluster = &vendor.cluster;
     let as_gke = json!({"metadata": {"labels": {"cloud.google.com/gke-nodepool": "a"}}, "spec": {"providerID": "gce://shop/zone/node-1"}});
     cluster.run(&format!("patch node node-1 -p {as_gke}")).unwrap();
-    let output = cluster.pillion("doctor --webhook firewalled-fail.vendor.test");
+    let (output, patient) = std::thread::scope(|scope| {
+        let patient = scope.spawn(|| vendor.examine(" --wait --webhook patient").1);
+        (cluster.pillion("doctor --webhook firewalled-fail.vendor.test"), patient.join().unwrap())
+    });
+    assert_eq!(patient["patient"]["diagnoses"], json!(["hung-handler"]));
     for part in [
         "FAILING (blocked-path)",
         "FAIL network: port 9443 answers through a port-forward",
@@ -330,8 +373,37 @@ fn the_report_names_the_port_and_both_fixes(vendor: &Vendor) {
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "mine", "labels": {"fault": "expired-fail"}}});
     std::fs::write(cluster.path("mine.json"), object.to_string()).unwrap();
     assert_eq!(vendor.examine(" -f mine.json").1.keys().collect::<Vec<_>>(), ["expired-fail"]);
-    let unknown = cluster.pillion("doctor --webhook absent");
-    assert_eq!((output.code, unknown.code), (Some(1), Some(2)));
+    assert_eq!(output.code, Some(1));
+}
+
+fn what_is_not_probed_is_said(vendor: &Vendor) {
+    let cluster = &vendor.cluster;
+    for (file, kind) in [("unknown", "Zip"), ("untaken", "LimitRange")] {
+        let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}});
+        std::fs::write(cluster.path(file), object.to_string()).unwrap();
+    }
+    for (flags, code, part) in [
+        ("--webhook absent", 2, "the configurations are"),
+        ("-n absent", 2, "namespace absent does not exist"),
+        ("-f unknown", 2, "the cluster has no kind \"Zip\""),
+        ("-f untaken", 0, "no webhook's rules and selectors take your objects"),
+        ("-f untaken --webhook open", 0, "takes none of your objects"),
+    ] {
+        let output = cluster.pillion(&format!("doctor {flags}"));
+        assert_holds(&(output.stdout + &output.stderr), part);
+        assert_eq!(output.code, Some(code), "{flags}");
+    }
+}
+
+/// The port-forward's error and its end race, so one run shows little.
+fn a_closed_port_is_found_every_time(vendor: &Vendor) {
+    for _ in 0..8 {
+        let (_, reports) = vendor.examine(" --webhook unheard-ignore");
+        assert_holds(
+            &reports["unheard-ignore"].to_string(),
+            "nothing listens on port 8004 in pods webhook-0, webhook-1",
+        );
+    }
 }
 
 fn fewer_permissions_leave_less_said_and_nothing_claimed(vendor: &Vendor) {
