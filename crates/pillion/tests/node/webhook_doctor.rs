@@ -342,7 +342,6 @@ fn each_fault_is_told_apart(vendor: &Vendor) {
         assert!(causes.all(|it| it["fixes"][0].is_string()), "{report:#}");
     }
     assert_eq!((code, expected.len(), warnings(&reports["single"])), (1, 0, vec!["one-replica"]));
-    assert_holds(&reports["firewalled-ignore"].to_string(), "which failurePolicy: Ignore hides");
     assert!(!reports["hung-fail"].to_string().contains("open TCP"));
     assert_eq!(
         (&reports["patient"]["health"], warnings(&reports["patient"])),
@@ -356,10 +355,14 @@ fn the_report_names_the_port_and_both_fixes(vendor: &Vendor) {
     let cluster = &vendor.cluster;
     let as_gke = json!({"metadata": {"labels": {"cloud.google.com/gke-nodepool": "a"}}, "spec": {"providerID": "gce://shop/zone/node-1"}});
     cluster.run(&format!("patch node node-1 -p {as_gke}")).unwrap();
-    let (output, patient) = std::thread::scope(|scope| {
+    let (output, patient, open) = std::thread::scope(|scope| {
         let patient = scope.spawn(|| vendor.examine(" --wait --webhook patient").1);
-        (cluster.pillion("doctor --webhook firewalled-fail.vendor.test"), patient.join().unwrap())
+        let open = scope.spawn(|| cluster.pillion("doctor --webhook firewalled-ignore").stdout);
+        let closed = cluster.pillion("doctor --webhook firewalled-fail.vendor.test");
+        (closed, patient.join().unwrap(), open.join().unwrap())
     });
+    assert_holds(&open, "which failurePolicy: Ignore hides");
+    assert_holds(&open, "FAIL network: port 9443 answers through a port-forward");
     assert_eq!(patient["patient"]["diagnoses"], json!(["hung-handler"]));
     for part in [
         "FAILING (blocked-path)",

@@ -234,7 +234,8 @@ impl Trial<'_> {
         let probe = self.specimen.describe();
         match &self.counts {
             Ok(counts) if counts.failures() > 0.0 => self.counted_failure(*counts, code, error),
-            Ok(counts) if counts.calls > 0.0 => Call::Answered(format!(
+            // A call that ends with its request counts as no failure, so that needs a status.
+            Ok(counts) if counts.calls > 0.0 && code >= 200 => Call::Answered(format!(
                 "it answers in {probe}, as the API server's metrics confirm"
             )),
             _ => self.inferred(code, error),
