@@ -168,6 +168,16 @@ impl ControlPlane {
         Ok(serde_json::from_str(&self.run(&format!("get --output=json {what}"))?)?)
     }
 
+    /// Waits until a CRD is established. `kubectl wait` fails on one whose conditions are still null.
+    pub fn wait_for_crd(&self, name: &str) -> Result<()> {
+        wait_until("the CRD", || {
+            let crd = self.get(&format!("crd/{name}"))?;
+            let conditions = crd.pointer("/status/conditions").and_then(Value::as_array);
+            let mut conditions = conditions.into_iter().flatten();
+            Ok(conditions.any(|it| it["type"] == "Established" && it["status"] == "True"))
+        })
+    }
+
     /// Creates or updates an object.
     pub fn apply(&self, object: &Value) -> Result<()> {
         let args = ["apply", "--server-side", "--validate=false", "--filename=-"];

@@ -15,7 +15,7 @@ pub(crate) fn with_crd() -> ControlPlane {
         .unwrap()
         .text()
         .unwrap();
-    kubectl(&cluster, "wait --for=condition=Established crd/sidecarsets.pillion.dev");
+    cluster.wait_for_crd("sidecarsets.pillion.dev").unwrap();
     cluster
 }
 
@@ -40,7 +40,7 @@ fn add_kruises_crd(cluster: &ControlPlane, version: &str) {
         },
     });
     cluster.apply(&crd).unwrap();
-    kubectl(cluster, &format!("wait --for=condition=Established crd/{KRUISE}"));
+    cluster.wait_for_crd(KRUISE).unwrap();
 }
 
 fn try_apply(cluster: &ControlPlane, object: &Value) -> Output {
@@ -326,7 +326,7 @@ fn a_set_is_served_only_by_its_class_and_once_its_crd_is_there() {
     usual.wait_until_ready().unwrap();
     usual.wait_for_log("its CRD is not installed").unwrap();
     cluster.apply(&pillion_core::set::crd()).unwrap();
-    kubectl(&cluster, "wait --for=condition=Established crd/sidecarsets.pillion.dev");
+    cluster.wait_for_crd("sidecarsets.pillion.dev").unwrap();
     let after = |name, image| {
         sidecar_set(
             name,

@@ -246,7 +246,7 @@ fn a_healthy_cluster_has_no_failure(vendor: &Vendor) {
             &of(rule("gone.test", "things", "CREATE")),
         ),
     ]);
-    vendor.cluster.run("wait crd/widgets.vendor.test --for=condition=Established").unwrap();
+    vendor.cluster.wait_for_crd("widgets.vendor.test").unwrap();
     vendor.wait_for_registration("first");
     let stored = || {
         vendor.cluster.run("get configmaps,pods,serviceaccounts,widgets -A -o jsonpath={..metadata.name}{..metadata.resourceVersion} -l !app.kubernetes.io/name").unwrap()
