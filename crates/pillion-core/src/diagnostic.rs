@@ -24,9 +24,24 @@ pub enum Origin {
     },
     /// A SidecarSet in a cluster, by its name. It has no text, and so no positions.
     SidecarSet(Arc<str>),
+    /// An OpenTelemetry resource in a cluster, as `Kind namespace/name`. It has no text either.
+    Resource(Arc<str>),
 }
 
 impl Origin {
+    pub(crate) fn has_text(&self) -> bool {
+        matches!(self, Self::File(_) | Self::ConfigMapKey { .. })
+    }
+
+    /// Of two definitions with one name, the higher wins.
+    pub(crate) fn precedence(&self) -> u8 {
+        match self {
+            Self::File(_) => 0,
+            Self::ConfigMapKey { .. } => 1,
+            Self::SidecarSet(_) | Self::Resource(_) => 2,
+        }
+    }
+
     /// Whether `other` is this text or one embedded in it.
     pub(crate) fn contains(&self, other: &Self) -> bool {
         match (self, other) {
@@ -39,7 +54,7 @@ impl Origin {
 impl Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => Printable(path).fmt(f),
+            Self::File(name) | Self::Resource(name) => Printable(name).fmt(f),
             Self::SidecarSet(name) => write!(f, "SidecarSet {}", Printable(name)),
             Self::ConfigMapKey { file, config_map, key } => {
                 if let Some(file) = file {
@@ -171,14 +186,14 @@ impl Report {
         self.diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error)
     }
 
-    fn add(
+    pub(crate) fn add(
         &mut self,
         severity: Severity,
         position: Option<Position>,
         message: &dyn Display,
     ) -> Diagnostic {
         let origin = self.origin.clone();
-        let position = position.filter(|_| !matches!(origin, Origin::SidecarSet(_)));
+        let position = position.filter(|_| origin.has_text());
         let message = message.to_string();
         let diagnostic = Diagnostic { severity, origin, position, message, is_doubt: false };
         self.diagnostics.push(diagnostic.clone());

@@ -22,6 +22,12 @@ pub(crate) fn default_pull_policy(image: &str) -> &'static str {
     if Reference::new(image).tag == Some("latest") { "Always" } else { "IfNotPresent" }
 }
 
+/// The tag and the digest, as far as the name states them.
+pub(crate) fn stated_version(image: &str) -> (Option<&str>, Option<&str>) {
+    let Reference { tag, digest, .. } = Reference::new(image);
+    (tag.filter(|tag| *tag != "latest" || image.contains(":latest")), digest)
+}
+
 #[derive(PartialEq)]
 struct Reference<'a> {
     repository: &'a str,

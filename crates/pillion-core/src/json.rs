@@ -1,11 +1,44 @@
 //! Small helpers for JSON values.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 /// `text` as a JSON string.
 pub(crate) fn quote(text: &str) -> String {
     // A string always serialises.
     serde_json::to_string(text).unwrap_or_default()
+}
+
+/// The value under `key`, or null.
+pub(crate) fn field<'a>(object: &'a Value, key: &str) -> &'a Value {
+    object.get(key).unwrap_or(&Value::Null)
+}
+
+/// The value at a JSON Pointer, or null.
+pub(crate) fn at<'a>(object: &'a Value, pointer: &str) -> &'a Value {
+    object.pointer(pointer).unwrap_or(&Value::Null)
+}
+
+/// The entries of a map whose values are strings.
+pub(crate) fn pairs(map: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let entries = map.as_object().into_iter().flatten();
+    entries.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+}
+
+/// The map without its own unset fields. Those further down stay: `emptyDir: {}` says something.
+pub(crate) fn compact(mut map: Value) -> Value {
+    if let Some(fields) = map.as_object_mut() {
+        fields.retain(|_, value| !is_unset(value));
+    }
+    map
+}
+
+/// A short hash that does not depend on the order of keys.
+pub(crate) fn revision(mut content: Value) -> String {
+    content.sort_all_objects();
+    let digest = Sha256::digest(content.to_string());
+    let head = digest.iter().take(6).fold(0, |head, byte| head << 8 | u64::from(*byte));
+    format!("{head:012x}")
 }
 
 /// The string under `key`, or an empty one.

@@ -7,6 +7,7 @@
 //! SidecarSets, revisions and pods ─ rollout::plan() ─► steps and status
 //! catalog and running pods ─┬─ census::assess() ─► current, stale, missed or blocked
 //!                           └─ provide::plan() ─► the ConfigMaps and Secrets to write
+//! an OpenTelemetryCollector ─ otel::workload ─► the objects that run it
 //! ```
 
 pub mod catalog;
@@ -20,6 +21,7 @@ pub mod formats;
 pub mod inject;
 pub mod manifest;
 pub mod name;
+pub mod otel;
 pub mod pod;
 pub mod provide;
 pub mod rollout;

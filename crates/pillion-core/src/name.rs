@@ -29,6 +29,11 @@ pub enum NameError {
 }
 
 impl Name {
+    /// That of an OpenTelemetry resource, which has no version and which no request annotation names.
+    pub(crate) fn exact(text: &str) -> Self {
+        Self(text.into())
+    }
+
     /// `name:version`.
     pub fn as_str(&self) -> &str {
         &self.0

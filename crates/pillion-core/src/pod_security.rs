@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::inject::Namespace;
-use crate::json::{is_unset, items, text};
+use crate::json::{at, is_unset, items, text};
 use crate::pod::Pod;
 use crate::sidecar::Spec;
 use crate::text::Quoted;
@@ -236,8 +236,4 @@ fn is_confining(profile: &Value) -> bool {
 
 fn is_among(words: &str, word: &str) -> bool {
     words.split(' ').any(|it| it == word)
-}
-
-fn at<'a>(value: &'a Value, pointer: &str) -> &'a Value {
-    value.pointer(pointer).unwrap_or(&Value::Null)
 }

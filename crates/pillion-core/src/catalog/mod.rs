@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 use crate::dependency::Provision;
 use crate::diagnostic::{Diagnostic, Origin, Position};
 use crate::name::Name;
+use crate::otel::{Registry, Resource};
 use crate::pod::Pod;
 use crate::set::Targeting;
 use crate::sidecar::Sidecar;
@@ -21,12 +22,22 @@ use crate::text::slip_distance;
 #[derive(Debug, Clone, Default)]
 pub struct Definitions {
     pub(crate) entries: Vec<Definition>,
+    /// `None` if no source reads OpenTelemetry's resources, so that its annotations are not ours.
+    pub(crate) resources: Option<Vec<Arc<Resource>>>,
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
 impl Definitions {
+    /// A cluster's OpenTelemetry resources. Even with none, pods' requests for them are answered.
+    pub fn of_resources(resources: impl Iterator<Item = Arc<Resource>>) -> Self {
+        Self { resources: Some(resources.collect()), ..Self::default() }
+    }
+
     pub(crate) fn extend(&mut self, later: &Self) {
         self.entries.extend_from_slice(&later.entries);
+        if let Some(resources) = &later.resources {
+            self.resources.get_or_insert_default().extend_from_slice(resources);
+        }
         self.diagnostics.extend_from_slice(&later.diagnostics);
     }
 }
@@ -55,14 +66,6 @@ impl Definition {
     pub(crate) fn origin(&self) -> &Origin {
         let (Self::Good(Good { origin, .. }) | Self::Broken(Broken { origin, .. })) = self;
         origin
-    }
-
-    fn precedence(&self) -> u8 {
-        match self.origin() {
-            Origin::File(_) => 0,
-            Origin::ConfigMapKey { .. } => 1,
-            Origin::SidecarSet(_) => 2,
-        }
     }
 }
 
@@ -117,6 +120,7 @@ pub struct Catalog {
     /// The hidden ones too: each is the last good version of its own text.
     good: Vec<Good>,
     selecting: SelectorIndex,
+    telemetry: Option<Registry>,
     broken: usize,
     has_broken_selector: bool,
     diagnostics: Vec<Diagnostic>,
@@ -139,6 +143,8 @@ impl Catalog {
         let mut diagnostics: IndexSet<_> = definitions.diagnostics.iter().cloned().collect();
         diagnostics.extend(next.good.iter().filter_map(|good| next.remark_on(good)));
         diagnostics.extend(next.rival_provisions());
+        next.telemetry = Registry::new(definitions, self.telemetry.as_ref(), &mut diagnostics);
+        next.broken += next.telemetry.as_ref().map_or(0, Registry::broken);
         next.diagnostics = diagnostics.into_iter().collect();
         next
     }
@@ -156,7 +162,7 @@ impl Catalog {
             all.push(definition.clone());
             // A SidecarSet's last good version is in the cluster, where all replicas agree on it.
             if let Definition::Broken(Broken { origin, error, .. }) = definition
-                && !matches!(origin, Origin::SidecarSet(_))
+                && origin.has_text()
             {
                 let last_good = (self.good.iter())
                     .filter(|old| origin.contains(&old.origin))
@@ -165,7 +171,7 @@ impl Catalog {
                 all.extend(last_good.map(Definition::Good));
             }
         }
-        all.sort_by_key(Definition::precedence);
+        all.sort_by_key(|it| it.origin().precedence());
         all
     }
 
@@ -233,6 +239,22 @@ impl Catalog {
 
     pub(crate) fn definitions(&self) -> impl Iterator<Item = (&Name, &Definition)> {
         self.by_name.iter()
+    }
+
+    pub(crate) fn telemetry(&self) -> Option<&Registry> {
+        self.telemetry.as_ref()
+    }
+
+    /// The OpenTelemetry resources that pods can ask for.
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.telemetry.iter().flat_map(Registry::injectable)
+    }
+
+    /// The name and revision of each sidecar and each such resource that serves.
+    pub fn revisions(&self) -> impl Iterator<Item = (&Name, &str)> {
+        let resources =
+            self.resources().filter_map(|it| Some((it.id(), it.outline(None)?.revision())));
+        self.sidecars().map(|it| (it.name(), it.revision())).chain(resources)
     }
 
     /// Whether any sidecar provides objects.

@@ -3,6 +3,7 @@
 
 mod overview;
 mod pod;
+mod telemetry;
 
 pub use overview::{Overview, Source, SourceState, Summary, Validity};
 pub use pod::Pod;
@@ -12,6 +13,7 @@ use crate::catalog::{Catalog, Definition, Good};
 use crate::dependency::Need;
 use crate::inject::{self, Facts, RecordEntry, Settings, Target, left_out};
 use crate::name::Name;
+use crate::otel::Step;
 use crate::sidecar::Sidecar;
 use crate::text::{Quoted, truncate};
 
@@ -68,19 +70,53 @@ pub fn assess(
     facts: Facts<'_>,
     settings: &Settings,
 ) -> Vec<Standing> {
-    if pod.is_terminating || !settings.serves(&pod.namespace, facts) {
+    let mut standings = assess_sidecars(pod, catalog, facts, settings);
+    // A pod that has several languages of one resource counts once, at its worst.
+    for (_, standing) in assess_telemetry(pod, catalog, facts, settings) {
+        match standings.iter_mut().find(|it| it.sidecar == standing.sidecar) {
+            Some(known) if known.state < standing.state => *known = standing,
+            Some(_) => {}
+            None => standings.push(standing),
+        }
+    }
+    standings
+}
+
+pub(crate) fn assess_telemetry(
+    pod: &Pod,
+    catalog: &Catalog,
+    facts: Facts<'_>,
+    settings: &Settings,
+) -> Vec<(Step, Standing)> {
+    let census = Census { pod, facts, settings };
+    let Some(registry) = catalog.telemetry().filter(|_| census.counts()) else { return Vec::new() };
+    census.telemetry(
+        &Target::new(&pod.view(), NO_JSON, &pod.namespace),
+        registry,
+        &pod.record(&settings.keys),
+    )
+}
+
+pub(crate) fn assess_sidecars(
+    pod: &Pod,
+    catalog: &Catalog,
+    facts: Facts<'_>,
+    settings: &Settings,
+) -> Vec<Standing> {
+    let census = Census { pod, facts, settings };
+    if !census.counts() {
         return Vec::new();
     }
     let view = pod.view();
-    let target = Target::new(&view, crate::pod::Source { json: "", path: &[] }, &pod.namespace);
+    let target = Target::new(&view, NO_JSON, &pod.namespace);
     let wanted = inject::wanted(&target, catalog, facts, settings);
     let mut record = pod.record(&settings.keys).0;
     // Such an entry only repeats another injector's status.
     record
         .retain(|_, entry| !entry.revision.is_empty() || entry.container_names().next().is_some());
+    record.retain(|key, _| !Step::ALL.iter().any(|step| step.resource_in(key).is_some()));
     let held = record.iter().map(|(name, entry)| (name.as_str(), Some(entry)));
     let lacking = wanted.iter().filter(|name| !record.contains_key(*name)).map(|it| (&**it, None));
-    let census = Census { pod, facts, settings };
     let standing = |(written, entry): (&str, Option<&RecordEntry>)| {
         let name = written.parse::<Name>().ok();
         let definition = name.as_ref().and_then(|name| catalog.get(name));
@@ -99,6 +135,7 @@ pub fn assess(
     held.chain(lacking).map(standing).collect()
 }
 
+const NO_JSON: crate::pod::Source<'_> = crate::pod::Source { json: "", path: &[] };
 const BROKEN: &str = "the sidecar's definition is broken";
 const FOREIGN: &str = "something else added the sidecar, so its revision is not known";
 
@@ -109,6 +146,10 @@ struct Census<'a> {
 }
 
 impl Census<'_> {
+    fn counts(&self) -> bool {
+        !self.pod.is_terminating && self.settings.serves(&self.pod.namespace, self.facts)
+    }
+
     fn held(&self, good: &Good, entry: &RecordEntry) -> (State, String) {
         let owns = |container: &str| entry.container_names().any(|it| it == container);
         let (revision, latest) = (entry.revision.as_str(), good.target_revision());
@@ -131,7 +172,12 @@ impl Census<'_> {
             return (self.obstacle(sidecar, owns))
                 .map_or_else(|| (State::Stale, FOREIGN.into()), |it| (State::Blocked, it));
         }
-        let skip = left_out(sidecar.name().as_str());
+        self.absence(sidecar, sidecar.name().as_str())
+    }
+
+    /// Why the pod has none of a sidecar's parts. `name` is the one in its warnings.
+    fn absence(&self, sidecar: &Sidecar, name: &str) -> (State, String) {
+        let (pod, keys, skip) = (self.pod, &self.settings.keys, left_out(name));
         let is_bypassed =
             self.facts.namespace.present().and_then(|it| it.label(&keys.bypass)) == Some("true");
         let detail = match pod.warnings(keys).find_map(|line| line.strip_prefix(&skip)) {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, Definition};
 use crate::name::Name;
+use crate::otel::{Kind, Resource};
 
 /// The answer to `GET /sidecars`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,7 +62,7 @@ pub enum SourceState {
 pub struct Summary {
     /// Its name.
     pub name: String,
-    /// The file, ConfigMap or SidecarSet that defines it.
+    /// The file, ConfigMap, SidecarSet or OpenTelemetry resource that defines it.
     pub source: Option<String>,
     /// The revision that its pods should have.
     pub revision: Option<String>,
@@ -115,7 +116,11 @@ impl Overview {
         let diagnostics = catalog.diagnostics().iter().map(|it| format!("{}: {it}", it.severity));
         Self {
             pillion: env!("CARGO_PKG_VERSION").to_owned(),
-            sidecars: catalog.definitions().map(summary).collect(),
+            sidecars: catalog
+                .definitions()
+                .map(summary)
+                .chain(catalog.resources().map(Summary::of_resource))
+                .collect(),
             diagnostics: diagnostics.collect(),
             broken: catalog.broken(),
             unwatched: Vec::new(),
@@ -127,6 +132,23 @@ impl Overview {
 }
 
 impl Summary {
+    fn of_resource(resource: &Resource) -> Self {
+        let revision = resource.outline(None).map(|it| it.revision().to_owned());
+        let validity = match (&revision, &resource.error) {
+            (None, _) => Validity::Broken,
+            (_, Some(_)) => Validity::Outdated,
+            _ => Validity::Valid,
+        };
+        let (source, error) =
+            (resource.origin.to_string(), resource.error.as_ref().map(ToString::to_string));
+        Self { name: resource.id().to_string(), source: Some(source), revision, validity, error }
+    }
+
+    /// Whether it is an OpenTelemetry resource, which a pod cannot request by this name.
+    pub fn is_of_telemetry(&self) -> bool {
+        Kind::of_id(&self.name).is_some()
+    }
+
     /// That of a name that pods hold or ask for, and that no definition has.
     pub fn undefined(name: String) -> Self {
         Self { name, source: None, revision: None, validity: Validity::Undefined, error: None }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::dependency::{ContainerSpec, Dependency, Kind, Volume};
 use crate::inject::{Keys, MIRROR_ANNOTATION, Record};
 use crate::observed::{PodSpec, PodStatus, seconds};
-use crate::pod::{self, Metadata, Text};
+use crate::otel;
+use crate::pod::{self, List, Metadata, Text};
 use crate::text::truncate;
 
 const MAX_MESSAGE_CHARS: usize = 300;
@@ -41,11 +42,12 @@ pub struct Pod {
     /// While it is pending: what each container cannot start without.
     pub(super) awaited: Box<[(Box<str>, Dependency)]>,
     labels: Pairs,
-    /// Those that could be Pillion's, under any prefix.
+    /// Those that could be Pillion's under any prefix, and OpenTelemetry's requests.
     annotations: Pairs,
     pub(super) containers: Box<[Box<str>]>,
     /// The containers that the kubelet cannot run, each with its reason.
     pub(super) failures: Pairs,
+    pub(super) is_instrumented: bool,
     pub(super) is_pending: bool,
     pub(super) is_terminating: bool,
 }
@@ -81,10 +83,21 @@ impl Pod {
             awaited: if status.phase == "Pending" { awaited(spec) } else { Box::default() },
             labels: pairs(&metadata.labels, |_| true),
             annotations: pairs(&metadata.annotations, |key| {
-                key == MIRROR_ANNOTATION || Keys::could_contain(key)
+                key == MIRROR_ANNOTATION
+                    || Keys::could_contain(key)
+                    || otel::Step::ALL.iter().any(|it| it.key() == key)
             }),
             containers: containers.map(|it| it.name.as_str().into()).collect(),
             failures: failures.collect(),
+            is_instrumented: [
+                (List::InitContainers, &spec.init_containers),
+                (List::Containers, &spec.containers),
+            ]
+            .into_iter()
+            .any(|(list, all)| {
+                all.iter()
+                    .any(|it| otel::is_instrumented(list, &it.name, |name| it.has_variable(name)))
+            }),
             is_pending: status.phase == "Pending",
             is_terminating: metadata.deletion_timestamp.is_some(),
         }

@@ -2,6 +2,7 @@
 
 use crate::diagnostic::Report;
 use crate::document::{self, Kind, Node};
+use crate::otel;
 
 const LISTS: [&str; 7] = [
     "containers",
@@ -29,6 +30,7 @@ const USUAL_LABELS: [&str; 2] = ["pillion", "k8s-sidecar-injector"];
 pub(super) fn holds_definitions(root: &Node) -> bool {
     match root.text("kind") {
         Some("SidecarSet") => true,
+        _ if otel::Kind::of(root).is_some() => true,
         Some("ConfigMap") => {
             let labels = root.get("metadata").and_then(|it| it.get("labels"));
             let texts = root.get("data").into_iter().flat_map(Node::fields);
@@ -42,7 +44,8 @@ pub(super) fn holds_definitions(root: &Node) -> bool {
 
 /// The kind of definition that `kind` nearly spells.
 pub(super) fn intended_kind(kind: &str) -> Option<&'static str> {
-    ["SidecarSet", "ConfigMap"].into_iter().find(|right| kind != *right && is_near(kind, &[right]))
+    let mut kinds = ["SidecarSet", "ConfigMap", otel::Kind::Collector.as_str()].into_iter();
+    kinds.find(|right| kind != *right && is_near(kind, &[right]))
 }
 
 /// A chart's values and a Compose file share some fields with a definition, so most must be its.

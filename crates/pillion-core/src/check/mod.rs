@@ -22,6 +22,7 @@ use crate::formats::{self, Shelf};
 use crate::inject::Settings;
 use crate::manifest::{Context, Job, Object};
 use crate::name::Name;
+use crate::otel::Registry;
 use crate::sidecar::Sidecar;
 use crate::text::Quoted;
 
@@ -130,7 +131,8 @@ impl Check {
         });
         Summary {
             findings: findings.into_iter().collect(),
-            definitions: catalog.definitions().count(),
+            definitions: catalog.definitions().count()
+                + catalog.telemetry().map_or(0, Registry::count),
             pods: objects.iter().filter(|(_, object)| object.pod().is_some()).count(),
         }
     }

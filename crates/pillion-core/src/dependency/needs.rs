@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -69,6 +70,13 @@ pub(crate) fn needs(spec: &Spec) -> Vec<Need> {
         }
         for found in container.env_from.iter().flat_map(Source::references) {
             add(found, Route::EnvFrom { container: container.name.clone() });
+        }
+    }
+    for edit in &spec.edits {
+        let added = edit.added_env.iter().filter_map(|(_, it)| Variable::deserialize(it).ok());
+        for Variable { name, value_from } in added {
+            let route = Route::Variable { container: edit.container.clone(), name };
+            value_from.references().for_each(|it| add(it, route.clone()));
         }
     }
     for Variable { name, value_from } in read(&spec.env) {

@@ -103,6 +103,15 @@ impl ContainerSpec {
         sources.flat_map(Source::references)
     }
 
+    /// The object that an entry of `envFrom` names.
+    pub(crate) fn source_of(entry: &serde_json::Value) -> Option<Dependency> {
+        Source::deserialize(entry).ok()?.references().next().map(|(kind, it)| it.to(kind))
+    }
+
+    pub(crate) fn has_variable(&self, name: &str) -> bool {
+        self.env.iter().any(|variable| variable.name == name)
+    }
+
     pub(crate) fn uses_volume(&self, name: &str) -> bool {
         self.volume_mounts.iter().chain(&self.volume_devices).any(|it| it.name == name)
     }

@@ -15,7 +15,7 @@ mod yaml;
 pub(crate) use json::cause as json_error_cause;
 pub(crate) use node::{Field, Fields, Kind, Node};
 pub(crate) use salvage::{Damaged, read_each};
-pub use write::to_yaml;
+pub use write::{to_go_json, to_yaml};
 
 use crate::diagnostic::{Diagnostic, Position, Report};
 
@@ -73,6 +73,19 @@ pub(crate) fn read(bytes: &[u8], report: &mut Report) -> Result<Vec<Document>, D
     let documents =
         text.and_then(|text| parse(&text, report).map_err(|error| error.explained(&text, 0)));
     documents.map_err(|error| report.error(error.position, error.message))
+}
+
+/// Reads a text that is meant for a program other than kubectl, to which `no` is a word.
+pub(crate) fn read_embedded(text: &str, report: &mut Report) -> Vec<Node> {
+    let mut file = yaml::File::new(text);
+    file.keeps_words = true;
+    match yaml::parse_part(text, &mut file, report).map_err(|error| error.explained(text, 0)) {
+        Ok(documents) => documents.into_iter().map(|document| document.root).collect(),
+        Err(error) => {
+            report.error(error.position, error.message);
+            Vec::new()
+        }
+    }
 }
 
 fn parse(text: &str, report: &mut Report) -> Result<Vec<Document>, SyntaxError> {

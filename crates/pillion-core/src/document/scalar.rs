@@ -20,6 +20,10 @@ pub(super) fn resolve(text: &str) -> Option<Kind> {
     })
 }
 
+pub(super) fn is_older_boolean(text: &str) -> bool {
+    ["y", "yes", "on", "n", "no", "off"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
 fn number(text: &str) -> Option<Number> {
     match text.as_bytes() {
         [b'0'..=b'9' | b'+' | b'-', ..] | [b'.', b'0'..=b'9', ..] => {

@@ -1,4 +1,4 @@
-//! Values to YAML that kubectl reads back unchanged.
+//! Values to text: YAML that kubectl reads back unchanged, and JSON as Go writes it.
 
 use serde_json::Value;
 
@@ -36,4 +36,12 @@ fn needs_escape(c: char) -> bool {
 fn escaped_json(value: &Value) -> String {
     let escape = |c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     format!("{value:#}").chars().map(escape).collect()
+}
+
+/// Writes JSON with the escapes that Go's encoder adds, for where the bytes must be the same.
+pub fn to_go_json(value: &Value) -> String {
+    let escaped = ['<', '>', '&', '\u{2028}', '\u{2029}'];
+    escaped
+        .into_iter()
+        .fold(value.to_string(), |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c))))
 }

@@ -19,12 +19,14 @@ const VALUE_WEIGHT: usize = 32;
 pub(super) struct File {
     alias_budget: usize,
     pub(super) lines_before: usize,
+    /// As in YAML 1.2, `yes`, `no`, `on` and `off` are words, and not booleans.
+    pub(super) keeps_words: bool,
 }
 
 impl File {
     pub(super) fn new(text: &str) -> Self {
         let alias_budget = ALIAS_ALLOWANCE.saturating_add(text.len().saturating_mul(ALIAS_GROWTH));
-        Self { alias_budget, lines_before: 0 }
+        Self { alias_budget, lines_before: 0, keeps_words: false }
     }
 }
 
@@ -126,7 +128,8 @@ impl<'a> Builder<'a> {
             Event::Alias { anchor_id, .. } => self.alias(*anchor_id, at, depth)?,
             Event::Scalar { value, style, tag, .. } => {
                 self.weight += value.len();
-                scalar_node(value, is_plain(*style), tag.as_deref(), at)?
+                let is_word = self.file.keeps_words && scalar::is_older_boolean(value);
+                scalar_node(value, is_plain(*style) && !is_word, tag.as_deref(), at)?
             }
             _ if depth >= MAX_DEPTH => return Err(SyntaxError::too_deep(at)),
             Event::SequenceStart { .. } => Node::new(at, self.list(depth + 1)?),

@@ -3,6 +3,7 @@
 use super::Holder;
 use crate::catalog::Catalog;
 use crate::inject::{DEFAULT_PREFIXES, Keys};
+use crate::otel::{self, Step};
 use crate::pod::List;
 use crate::sidecar::Sidecar;
 use crate::text::Quoted;
@@ -22,12 +23,54 @@ pub(crate) struct Hint {
 }
 
 impl Holder {
-    pub(crate) fn asks(&self, keys: &Keys) -> bool {
+    fn asks(&self, keys: &Keys) -> bool {
         keys.requests().any(|key| self.annotations.contains_key(key))
     }
 
-    /// `pod_asks` is whether the pod has a request in the right place.
-    pub(crate) fn hints(&self, pod_asks: bool, catalog: &Catalog, keys: &Keys) -> Vec<Hint> {
+    /// `pod` is the pod's own holder, where a request is in the right place.
+    pub(crate) fn hints(&self, pod: &Self, catalog: &Catalog, keys: &Keys) -> Vec<Hint> {
+        let mut hints = self.request_hints(pod.asks(keys), catalog, keys);
+        if catalog.telemetry().is_some() {
+            hints.extend(self.telemetry_hints(pod));
+        }
+        hints
+    }
+
+    fn telemetry_hints(&self, pod: &Self) -> Vec<Hint> {
+        let (mut hints, place) = (Vec::new(), &self.name);
+        let is_missed = |key: &&String| {
+            otel::keys().any(|it| it == *key) && !pod.annotations.contains_key(*key)
+        };
+        for key in self.labels.keys().filter(is_missed) {
+            let message = format!(
+                "{key} is a label on {place}, and has no effect; make it an annotation of the pod"
+            );
+            hints.push(Hint { is_misplaced: true, map: "labels", key: key.clone(), message });
+        }
+        for key in self.annotations.keys() {
+            let is_known = otel::keys().any(|it| it == key);
+            let message = if !is_known {
+                let Some(right) = meant_step(key) else { continue };
+                format!(
+                    "the annotation {} on {place} has no effect; did you mean {right}?",
+                    Quoted(key)
+                )
+            } else if self.takes_requests || !is_missed(&key) {
+                continue;
+            } else {
+                format!("{key} has no effect on {place}; move it to the pod template")
+            };
+            hints.push(Hint {
+                is_misplaced: is_known,
+                map: "annotations",
+                key: key.clone(),
+                message,
+            });
+        }
+        hints
+    }
+
+    fn request_hints(&self, pod_asks: bool, catalog: &Catalog, keys: &Keys) -> Vec<Hint> {
         let is_request = |key: &str| keys.requests().any(|it| it == key);
         let (mut hints, place) = (Vec::new(), &self.name);
         for key in self.labels.keys().filter(|key| is_request(key) && !pod_asks) {
@@ -58,6 +101,18 @@ impl Holder {
         }
         hints
     }
+}
+
+fn meant_step(key: &str) -> Option<&'static str> {
+    // The operator leaves the first as a label, and reads the second.
+    if key.ends_with("/injected") || key.ends_with("-container-names") {
+        return None;
+    }
+    let near =
+        Step::ALL.map(Step::key).into_iter().filter(|it| it.len().abs_diff(key.len()) <= MAX_EDITS);
+    let (edits, right) =
+        near.map(|it| (strsim::osa_distance(&key.to_lowercase(), it), it)).min()?;
+    (edits <= MAX_EDITS).then_some(right)
 }
 
 fn meant_key<'k>(

@@ -3,6 +3,7 @@
 mod hints;
 mod parts;
 mod subject;
+mod telemetry;
 
 use std::collections::BTreeMap;
 
@@ -122,9 +123,20 @@ impl Case<'_> {
         if let Some(pod) = &mut running {
             pod.absent.clone_from(&subject.absent);
         }
-        let standings = running.as_ref().map(|it| census::assess(it, catalog, facts, settings));
+        let standings =
+            running.as_ref().map(|it| census::assess_sidecars(it, catalog, facts, settings));
         let standings = standings.unwrap_or_default();
         let mut sidecars = self.sidecars(&standings, running.as_ref());
+        let telemetry = self.telemetry(running.as_ref());
+        let is_added = |row: &&Considered| row.reason == Code::Injected.as_str();
+        let agents = telemetry
+            .iter()
+            .filter(is_added)
+            .filter_map(|row| row.adds.get("initContainers"))
+            .flatten();
+        let agents: Vec<_> =
+            agents.filter_map(|it| it.split(' ').next()).map(str::to_owned).collect();
+        sidecars.extend(telemetry);
         sidecars.sort_by_key(|it| !it.is_relevant);
 
         let mut warnings: indexmap::IndexSet<_> = outcome.warnings.iter().cloned().collect();
@@ -147,7 +159,7 @@ impl Case<'_> {
             refusal: outcome.refusal.clone(),
             warnings: warnings.into_iter().collect(),
             hints,
-            new_containers: added.map(|it| it.name.clone()).collect(),
+            new_containers: added.map(|it| it.name.clone()).chain(agents).collect(),
             sidecars,
         }
     }
@@ -157,6 +169,8 @@ impl Case<'_> {
         let has_record = self.target.pod.annotation(&self.settings.keys.record).is_some();
         self.outcome.reasons.iter().find(|reason| match reason.code {
             Code::UnknownSidecar => false,
+            // The pod may still get what OpenTelemetry's annotations ask for.
+            _ if self.outcome.reasons.iter().any(Reason::is_of_telemetry) => false,
             Code::AlreadyInjected if has_record => false,
             _ => reason.sidecar.is_none(),
         })
@@ -180,7 +194,8 @@ impl Case<'_> {
             });
         }
         // A reason names no sidecar that is not defined, but such reasons come in the same order.
-        let mut unnamed = outcome.reasons.iter().filter(|it| it.sidecar.is_none());
+        let mut unnamed =
+            outcome.reasons.iter().filter(|it| it.sidecar.is_none() && !it.is_of_telemetry());
         let wanted = inject::wanted(target, catalog, facts, settings);
         for name in wanted.iter().chain(standings.iter().map(|it| &it.sidecar)) {
             if !rows.iter().any(|row| row.name == *name) {
@@ -274,9 +289,8 @@ impl Case<'_> {
 impl Subject {
     fn hints(&self, catalog: &Catalog, settings: &Settings) -> Vec<String> {
         let pod = Holder::read("the pod", true, &Node::from_value(&self.pod));
-        let asks = pod.asks(&settings.keys);
         let holders = [&pod].into_iter().chain(&self.surroundings);
-        let hints = holders.flat_map(|it| it.hints(asks, catalog, &settings.keys));
+        let hints = holders.flat_map(|it| it.hints(&pod, catalog, &settings.keys));
         hints.map(|it| it.message).collect()
     }
 }

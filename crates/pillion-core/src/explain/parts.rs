@@ -27,6 +27,11 @@ pub(super) fn added_by(sidecar: &Sidecar, in_job: bool) -> BTreeMap<String, Vec<
             add(field, text(entry, key).to_owned());
         }
     }
+    for edit in &spec.edits {
+        let within = |entry, key| format!("{} in {}", text(entry, key), edit.container);
+        edit.added_env.iter().for_each(|(_, entry)| add("env", within(entry, "name")));
+        edit.mounts.iter().for_each(|entry| add("volumeMounts", within(entry, "mountPath")));
+    }
     spec.labels.keys().for_each(|key| add("labels", key.clone()));
     let annotations = spec.annotations.keys().chain(spec.annotation_patches.keys());
     annotations.for_each(|key| add("annotations", key.clone()));

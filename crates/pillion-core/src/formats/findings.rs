@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Report};
 use crate::document::{Node, json_error_cause};
+use crate::text::Quoted;
 
 /// Reports findings by the path of their field, such as `containers[0].image`.
 pub(crate) struct Findings<'a> {
@@ -23,6 +24,19 @@ impl Findings<'_> {
     pub(crate) fn warn(&mut self, path: &str, message: impl Display) {
         let at = self.node(path).position;
         self.report.warn(at, format!("{path}: {message}"));
+    }
+
+    /// Warns of a field that has no effect, and returns the sentence.
+    pub(crate) fn ignore(&mut self, path: &str, message: impl Display) -> String {
+        self.warn(path, &message);
+        format!("{path}: {message}")
+    }
+
+    /// A value that is unset passes.
+    pub(crate) fn require_one_of(&mut self, path: &str, value: &Value, allowed: &[&str]) {
+        if let Some(text) = value.as_str().filter(|it| !it.is_empty() && !allowed.contains(it)) {
+            self.error(path, format!("{} is not one of {}", Quoted(text), allowed.join(", ")));
+        }
     }
 
     pub(crate) fn check<T>(&mut self, path: &str, result: Result<T, impl Display>) -> Option<T> {

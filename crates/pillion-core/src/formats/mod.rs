@@ -14,6 +14,7 @@ use crate::catalog::{Broken, Definition, Definitions};
 use crate::diagnostic::{Diagnostic, Origin, Report};
 use crate::document::{self, Damaged, Node};
 use crate::name::Name;
+use crate::otel::{self, Resource};
 use crate::schema::Shape;
 use crate::set;
 use crate::text::Quoted;
@@ -66,8 +67,8 @@ pub(crate) fn pod_parts() -> Shape {
         ("volumeMounts", Shape::list_of::<core::VolumeMount>()),
         ("hostAliases", Shape::list_of::<core::HostAlias>()),
         ("imagePullSecrets", Shape::list_of::<core::LocalObjectReference>()),
-        ("labels", Shape::Map(Box::new(Shape::String))),
-        ("annotations", Shape::Map(Box::new(Shape::String))),
+        ("labels", Shape::strings()),
+        ("annotations", Shape::strings()),
         ("serviceAccountName", Shape::String),
         ("hostNetwork", Shape::Bool),
         ("hostPID", Shape::Bool),
@@ -112,7 +113,9 @@ impl<'a> Loader<'a> {
                     let name = damaged.salvage("name").and_then(|name| name.parse().ok());
                     self.broken(path, name, damaged.error.clone());
                     if let Some(Definition::Broken(broken)) = self.loaded.entries.last_mut() {
-                        broken.selects = damaged.salvage("kind").as_deref() == Some("SidecarSet");
+                        broken.selects = damaged.salvage("kind").is_some_and(|it| {
+                            it == "SidecarSet" || otel::Kind::named(&it).is_some()
+                        });
                     }
                 }
             }
@@ -123,11 +126,18 @@ impl<'a> Loader<'a> {
         let mut report = Report::new(self.shelf.origin(path));
         // A tumblr definition is the one format with no kind; it has its name at the top instead.
         let kind = root.text("kind").filter(|_| root.get("name").is_none());
-        if let Some("List" | "ConfigMapList" | "SidecarSetList") = kind {
+        let of_items = kind.and_then(|kind| kind.strip_suffix("List"));
+        if matches!(of_items, Some("" | "ConfigMap" | "SidecarSet"))
+            || of_items.and_then(otel::Kind::named).is_some()
+        {
             return root.list("items").iter().for_each(|item| self.document(item, path));
         }
         if self.is_definition.as_mut().is_some_and(|is_definition| !is_definition(root)) {
             return;
+        }
+        if let Some(kind) = otel::Kind::of(root) {
+            let resource = Arc::new(Resource::read(kind, root, report));
+            return self.loaded.resources.get_or_insert_default().push(resource);
         }
         match (kind, report.origin.clone()) {
             (None, _) => {

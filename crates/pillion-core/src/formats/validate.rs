@@ -11,8 +11,12 @@ use crate::syntax::{ANNOTATION_KEY, DNS_LABEL, DNS_SUBDOMAIN, LABEL_KEY, LABEL_V
 use crate::text::Quoted;
 
 pub(crate) fn layer(layer: &Node, report: &mut Report) {
-    let containers: Vec<_> =
-        List::ALL.into_iter().flat_map(|list| entries(layer, "", list.field())).collect();
+    layer_of(layer, &List::ALL.map(List::field), report);
+}
+
+/// The same, for a format whose containers are in these lists.
+pub(crate) fn layer_of(layer: &Node, lists: &[&str], report: &mut Report) {
+    let containers: Vec<_> = lists.iter().flat_map(|list| entries(layer, "", list)).collect();
     named(&containers, report);
     for container in &containers {
         container.require("image", report);
@@ -64,7 +68,7 @@ fn named(entries: &[Entry<'_>], report: &mut Report) {
     require_unique(entries, "name", report);
 }
 
-fn env_and_mounts(parent: &Node, path: &str, report: &mut Report) {
+pub(crate) fn env_and_mounts(parent: &Node, path: &str, report: &mut Report) {
     for variable in entries(parent, path, "env") {
         variable.require("name", report);
         if variable.node.text("value").is_some() && variable.node.get("valueFrom").is_some() {

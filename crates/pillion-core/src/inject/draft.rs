@@ -3,9 +3,9 @@
 
 use std::fmt::{Arguments, Write};
 
-use crate::json::quote;
-use crate::pod::{Container, List, Metadata, Mount, Pairs, Pod, Spec, Text};
-use crate::sidecar;
+use crate::json::{quote, text};
+use crate::pod::{Container, List, Metadata, Mount, Named, Pairs, Pod, Spec, Text};
+use crate::sidecar::{self, Edit};
 
 pub(super) struct Draft<'a> {
     pod: Pod<'a>,
@@ -49,26 +49,49 @@ impl<'a> Draft<'a> {
     pub(super) fn insert_container(&mut self, container: &'a sidecar::Container, index: usize) {
         let (spec, patch) = self.spec();
         let (view, list, json) = (container.view(), container.place.list, &container.json);
-        match spec.containers_mut(list) {
-            Some(containers) if index < containers.len() => {
-                patch.add(format_args!("/spec/{}/{index}", list.field()), format_args!("{json}"));
-                containers.insert(index, view);
-            }
-            containers => {
-                patch.append(containers, format_args!("/spec/{}", list.field()), view, json);
-            }
-        }
+        let path = format_args!("/spec/{}", list.field());
+        patch.insert(spec.containers_mut(list), path, index, view, json);
     }
 
     /// Puts `container` in the place of the one that has its name.
     pub(super) fn replace_container(&mut self, container: &'a sidecar::Container) {
-        let (spec, patch) = self.spec();
-        let list = container.place.list;
-        let Some(containers) = spec.containers_mut(list) else { return };
-        if let Some(index) = containers.iter().position(|it| *it.name == *container.name) {
-            patch.remove(format_args!("/spec/{}/{index}", list.field()));
-            containers.remove(index);
+        if let Some(index) = self.remove_container(container.place.list, &container.name) {
             self.insert_container(container, index);
+        }
+    }
+
+    /// Returns the place that it had.
+    pub(super) fn remove_container(&mut self, list: List, name: &str) -> Option<usize> {
+        let containers = self.pod.spec.as_mut()?.containers_mut(list).as_mut()?;
+        let index = containers.iter().position(|it| *it.name == *name)?;
+        self.patch.remove(format_args!("/spec/{}/{index}", list.field()));
+        containers.remove(index);
+        Some(index)
+    }
+
+    pub(super) fn edit(&mut self, slot: Slot, edit: &'a Edit) {
+        let Some((container, patch)) = self.container_mut(slot) else { return };
+        let path = format!("/spec/{}/{}", slot.list.field(), slot.index);
+        for &place in edit.removed_env.iter().rev() {
+            if let Some(env) = container.env.as_mut().filter(|env| place < env.len()) {
+                patch.remove(format_args!("{path}/env/{place}"));
+                env.remove(place);
+            }
+        }
+        for (place, variable) in &edit.added_env {
+            let (view, json) =
+                (Named { name: text(variable, "name").into() }, variable.to_string());
+            patch.insert(&mut container.env, format_args!("{path}/env"), *place, view, &json);
+        }
+        for mount in &edit.mounts {
+            let [name, mount_path] = ["name", "mountPath"].map(|key| text(mount, key).into());
+            let (list, json) = (&mut container.volume_mounts, mount.to_string());
+            patch.append(
+                list,
+                format_args!("{path}/volumeMounts"),
+                Mount { name, mount_path },
+                &json,
+            );
         }
     }
 
@@ -183,6 +206,23 @@ impl Patch {
 
     fn remove(&mut self, path: Arguments<'_>) {
         self.push(format_args!(r#"{{"op":"remove","path":"{path}"}}"#));
+    }
+
+    fn insert<T>(
+        &mut self,
+        list: &mut Option<Vec<T>>,
+        path: Arguments<'_>,
+        index: usize,
+        item: T,
+        json: &str,
+    ) {
+        match list {
+            Some(items) if index < items.len() => {
+                self.add(format_args!("{path}/{index}"), format_args!("{json}"));
+                items.insert(index, item);
+            }
+            _ => self.append(list, path, item, json),
+        }
     }
 
     fn append<T>(&mut self, list: &mut Option<Vec<T>>, path: Arguments<'_>, item: T, json: &str) {

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use super::Keys;
 use crate::dependency::Inventory;
+use crate::otel;
 
 /// Whether an object exists. Unknown never counts as absent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -67,10 +68,11 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// Keeps, of the annotations that `annotation` looks up, those that `keys` gives a meaning.
+    /// Keeps, of the annotations that `annotation` looks up, those that `keys` or OpenTelemetry
+    /// gives a meaning.
     pub fn new<'a>(keys: &Keys, annotation: impl Fn(&str) -> Option<&'a str>) -> Self {
-        let requests =
-            keys.requests().filter_map(|key| Some((key.into(), annotation(key)?.into())));
+        let keep = |key: &str| Some((key.into(), annotation(key)?.into()));
+        let requests = keys.requests().filter_map(keep).chain(otel::keys().filter_map(keep));
         Self { requests: requests.collect(), labels: BTreeMap::new() }
     }
 
@@ -84,7 +86,7 @@ impl Namespace {
         self.labels.get(key).map(String::as_str)
     }
 
-    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.requests.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
     }
 }

@@ -219,7 +219,10 @@ impl<'a> Merge<'_, 'a> {
         for slot in self.draft.slots() {
             let Some(container) = self.draft.container(slot) else { continue };
             let is_own = sidecar.containers.iter().any(|own| *own.name == *container.name);
-            if !is_own || adopted.contains(&&*container.name) {
+            let edit = sidecar.spec.edits.iter().find(|it| *it.container == *container.name);
+            if let Some(edit) = edit {
+                self.draft.edit(slot, edit);
+            } else if !is_own || adopted.contains(&&*container.name) {
                 self.share_with(slot, sidecar, is_own)?;
             }
         }

@@ -12,6 +12,7 @@ mod record;
 mod request;
 mod selection;
 mod settings;
+mod telemetry;
 
 use std::borrow::Cow;
 
@@ -25,7 +26,7 @@ pub use outcome::{Cause, Code, Finding, Outcome, Reason};
 use preflight::Preflight;
 pub(crate) use preflight::{left_out, reaches_pod};
 pub(crate) use record::{Entry as RecordEntry, Record};
-pub(crate) use request::{MIRROR_ANNOTATION, OPT_OUT};
+pub(crate) use request::{MIRROR_ANNOTATION, OPT_OUT, leave_alone};
 pub(crate) use selection::covers;
 pub use settings::{DEFAULT_EXCLUDED_NAMESPACES, DEFAULT_PREFIXES, Keys, Settings};
 
@@ -55,12 +56,14 @@ pub struct Target<'a> {
     pub claims: &'a [&'a str],
     /// A number below 100, drawn for this pod, for a revision that a share of new pods gets.
     pub lot: u8,
+    /// For a template, the kind and name of the workload whose pods it will be.
+    pub workload: Option<(&'a str, &'a str)>,
 }
 
 impl<'a> Target<'a> {
     /// A pod as the API server presents it.
     pub fn new(pod: &'a Pod<'a>, source: Source<'a>, namespace: &'a str) -> Self {
-        Self { pod, source, namespace, also_requested: &[], claims: &[], lot: 0 }
+        Self { pod, source, namespace, also_requested: &[], claims: &[], lot: 0, workload: None }
     }
 }
 
@@ -68,12 +71,27 @@ impl<'a> Target<'a> {
 ///
 /// - The same input gives the same bytes.
 /// - The patch only adds. The exceptions are Pillion's own annotations, host flags that a sidecar
-///   switches on, the default service account with its token mounts, and the containers and
-///   annotations that a SidecarSet asks to replace.
+///   switches on, the default service account with its token mounts, the containers and
+///   annotations that a SidecarSet asks to replace, the variables that an agent extends, and a
+///   collector that the pod declines.
 /// - Injecting the patched pod again changes nothing.
 /// - If any requested sidecar is broken or cannot be merged, the pod is refused and has no patch.
 ///   So it is if one lacks an object and asks for that.
+/// - What OpenTelemetry's annotations ask for comes last, and refuses no pod.
 pub fn inject<'a>(
+    target: &Target<'a>,
+    catalog: &'a Catalog,
+    facts: Facts<'a>,
+    settings: &'a Settings,
+) -> Outcome {
+    let outcome = add_sidecars(target, catalog, facts, settings);
+    match catalog.telemetry() {
+        Some(registry) => telemetry::add(outcome, target, registry, facts, settings),
+        None => outcome,
+    }
+}
+
+fn add_sidecars<'a>(
     target: &Target<'a>,
     catalog: &'a Catalog,
     facts: Facts<'a>,

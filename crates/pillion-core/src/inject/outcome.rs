@@ -2,6 +2,7 @@
 
 use crate::dependency::Dependency;
 use crate::name::Name;
+use crate::otel::Step;
 
 /// What injection decided for one pod.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -85,11 +86,18 @@ pub struct Reason {
     pub code: Code,
     /// For people.
     pub sentence: String,
+    /// The OpenTelemetry annotation that it answers, if any.
+    pub(crate) step: Option<Step>,
 }
 
 impl Reason {
-    pub(super) fn new(sidecar: Option<&Name>, code: Code, sentence: impl Into<String>) -> Self {
-        Self { sidecar: sidecar.cloned(), code, sentence: sentence.into() }
+    pub(crate) fn new(sidecar: Option<&Name>, code: Code, sentence: impl Into<String>) -> Self {
+        Self { sidecar: sidecar.cloned(), code, sentence: sentence.into(), step: None }
+    }
+
+    /// Whether it answers an OpenTelemetry annotation, and so refuses no pod.
+    pub fn is_of_telemetry(&self) -> bool {
+        self.step.is_some()
     }
 }
 
@@ -137,6 +145,22 @@ pub enum Code {
     MissingDependencyDenied,
     /// The same, but the pod is admitted without the sidecar.
     MissingDependencySkipped,
+    /// No OpenTelemetry resource is the one that an annotation asks for.
+    NoResource,
+    /// The annotation says `true`, and several resources could be meant.
+    AmbiguousResource,
+    /// It names a collector that is not in sidecar mode.
+    WrongMode,
+    /// It names another namespace's resource, and this installation does not allow that.
+    OtherNamespace,
+    /// It asks for a language that Pillion does not instrument.
+    UnsupportedLanguage,
+    /// An annotation that says how to instrument the pod has an error.
+    InvalidAnnotation,
+    /// None of the containers to instrument can take the agent.
+    NoTarget,
+    /// The annotation says `false`, and the pod's collector is taken out.
+    Removed,
 }
 
 impl Code {
@@ -163,6 +187,14 @@ impl Code {
             Self::UnknownNamespace => "unknown_namespace",
             Self::MissingDependencyDenied => "missing_dependency_denied",
             Self::MissingDependencySkipped => "missing_dependency_skipped",
+            Self::NoResource => "no_resource",
+            Self::AmbiguousResource => "ambiguous_resource",
+            Self::WrongMode => "wrong_mode",
+            Self::OtherNamespace => "other_namespace",
+            Self::UnsupportedLanguage => "unsupported_language",
+            Self::InvalidAnnotation => "invalid_annotation",
+            Self::NoTarget => "no_target",
+            Self::Removed => "removed",
         }
     }
 

@@ -13,7 +13,7 @@ impl<'a> Placing<'a> {
         let list = draft.pod().containers(place.list);
         let group = (self.0.iter())
             .filter(|it| (it.place.list, it.place.goes_first) == (place.list, place.goes_first));
-        let end = if place.goes_first { group.clone().count() } else { list.len() };
+        let end = if place.goes_first { place.passes + group.clone().count() } else { list.len() };
         // Sorted containers lead their group.
         let later =
             group.filter(|it| place.is_sorted && (!it.place.is_sorted || it.name > container.name));

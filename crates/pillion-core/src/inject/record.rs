@@ -12,7 +12,7 @@ use crate::name::Name;
 use crate::pod::{List, Pod};
 use crate::sidecar::Sidecar;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record(pub(crate) BTreeMap<String, Entry>);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

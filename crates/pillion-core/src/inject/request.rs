@@ -53,15 +53,8 @@ pub(super) fn read<'a>(
     let gets_sidecars = is_selected || !names.is_empty();
     let status_key = if names.is_empty() { &settings.keys.status } else { status_key };
     match facts.namespace {
-        Fact::Present(namespace)
-            if gets_sidecars
-                && !settings.namespace_selector.matches(|key| namespace.label(key)) =>
-        {
-            let sentence =
-                format!("--namespace-selector leaves out namespace {}", Quoted(target.namespace));
-            Err(Outcome::skipped(Code::UnselectedNamespace, sentence))
-        }
         _ if gets_sidecars => {
+            unselected(target, facts, settings).map_or(Ok(()), Err)?;
             Ok(Request { names, status_key, namespace_key, warnings: overruled(&asked) })
         }
         _ if declines(text) => {
@@ -76,7 +69,20 @@ pub(super) fn read<'a>(
     }
 }
 
-fn leave_alone(target: &Target<'_>, settings: &Settings) -> Option<Outcome> {
+pub(super) fn unselected(
+    target: &Target<'_>,
+    facts: Facts<'_>,
+    settings: &Settings,
+) -> Option<Outcome> {
+    let namespace = facts.namespace.present()?;
+    (!settings.namespace_selector.matches(|key| namespace.label(key))).then(|| {
+        let sentence =
+            format!("--namespace-selector leaves out namespace {}", Quoted(target.namespace));
+        Outcome::skipped(Code::UnselectedNamespace, sentence)
+    })
+}
+
+pub(crate) fn leave_alone(target: &Target<'_>, settings: &Settings) -> Option<Outcome> {
     let (code, sentence) = if settings.excluded_namespaces.iter().any(|it| it == target.namespace) {
         (Code::ExcludedNamespace, format!("namespace {} is excluded", Quoted(target.namespace)))
     } else if target.pod.annotation(MIRROR_ANNOTATION).is_some() {

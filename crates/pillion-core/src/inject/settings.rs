@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use super::Facts;
 use crate::dependency::OnMissing;
+use crate::otel::Choices;
 use crate::selector::Selector;
 use crate::syntax::ANNOTATION_PREFIX;
 
@@ -30,14 +31,20 @@ pub struct Settings {
     pub on_missing_dependency: OnMissing,
     /// Where definitions are read from, in words, for whoever asks for one that is not there.
     pub sources: Option<String>,
+    /// Those that concern OpenTelemetry's resources.
+    pub telemetry: Choices,
 }
 
 impl Settings {
     /// Whether controllers may act in a namespace. Unlike admission, they wait to know its labels.
     pub fn serves(&self, namespace: &str, facts: Facts<'_>) -> bool {
-        !self.excluded_namespaces.iter().any(|it| it == namespace)
-            && self.namespace_selector.matches_namespace(namespace, facts.namespace.present())
-                == Some(true)
+        !self.excluded_namespaces.iter().any(|it| it == namespace) && self.selects(namespace, facts)
+    }
+
+    /// The same for what is not a pod, which no excluded namespace protects.
+    pub fn selects(&self, namespace: &str, facts: Facts<'_>) -> bool {
+        self.namespace_selector.matches_namespace(namespace, facts.namespace.present())
+            == Some(true)
     }
 }
 
@@ -51,6 +58,7 @@ impl Default for Settings {
             annotate_warnings: true,
             on_missing_dependency: OnMissing::Warn,
             sources: None,
+            telemetry: Choices::default(),
         }
     }
 }

@@ -51,6 +51,7 @@ impl<'a> Context<'a> {
             also_requested: job.also_requested,
             claims: &claims,
             lot: 0,
+            workload: object.workload(),
         };
         let facts = Facts { objects: self.objects, ..Facts::new(known) };
         Ok(inject(&target, job.catalog, facts, job.settings))
@@ -76,13 +77,13 @@ impl<'a> Context<'a> {
         };
         let (catalog, keys) = (self.job.catalog, &self.job.settings.keys);
         let own = (Holder::read(own_name, true, own), own);
-        let asks = own.0.asks(keys);
+        let pod = own.0.clone();
         let wrappers =
             object.wrappers().map(|(name, node)| (Holder::read(name, false, node), node));
         let of_holder = |(holder, node): (Holder, &Node)| {
             let place =
                 |hint: &Hint| node.metadata_key(hint.map, &hint.key).unwrap_or(node.position);
-            let hints = holder.hints(asks, catalog, keys).into_iter();
+            let hints = holder.hints(&pod, catalog, keys).into_iter();
             hints.map(|hint| (place(&hint), hint)).collect::<Vec<_>>()
         };
         wrappers.chain([own]).flat_map(of_holder).collect()

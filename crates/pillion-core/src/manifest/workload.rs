@@ -75,6 +75,11 @@ impl<'a> Object<'a> {
         all.into_iter().filter_map(move |(name, node)| Some((name, node.filter(|_| is_workload)?)))
     }
 
+    /// Its kind and name, unless it is a pod itself.
+    pub(crate) fn workload(&self) -> Option<(&'a str, &'a str)> {
+        self.kind.filter(|kind| *kind != "Pod").zip(self.metadata("name"))
+    }
+
     /// `Kind/name`.
     pub(crate) fn title(&self) -> String {
         let name = self.metadata("name").or(self.metadata("generateName")).unwrap_or_default();

@@ -19,7 +19,12 @@ pub(crate) fn conform(node: &Node, shape: &Shape, report: &mut Report) -> Node {
 
 fn visit(node: &Node, shape: &Shape, path: Path<'_>, report: &mut Report) -> Node {
     let kind = match (shape, &node.kind) {
-        (Shape::Object(properties), Kind::Map(_)) => object(node, properties, path, report),
+        (Shape::Object(properties), Kind::Map(_)) => {
+            object(node, properties, !path.is_under("provides"), path, report)
+        }
+        (Shape::Settings(properties), Kind::Map(_)) => {
+            object(node, properties, false, path, report)
+        }
         (Shape::Map(shape), Kind::Map(fields)) => {
             let fields = fields.iter().map(|(key, field)| {
                 let value = visit(&field.value, shape, Path::Key(&path, key), report);
@@ -72,11 +77,17 @@ fn scalar(shape: &Shape, kind: &Kind) -> Option<Kind> {
     }
 }
 
-fn object(node: &Node, properties: &[Property], path: Path<'_>, report: &mut Report) -> Kind {
+fn object(
+    node: &Node,
+    properties: &[Property],
+    reaches_pod: bool,
+    path: Path<'_>,
+    report: &mut Report,
+) -> Kind {
     let mut fields = Fields::new();
     for (key, field) in node.fields() {
         let Some(property) = properties.iter().find(|it| it.name.eq_ignore_ascii_case(key)) else {
-            warn_of_unknown(key, field, properties, path, report);
+            warn_of_unknown(key, field, properties, reaches_pod, path, report);
             fields.insert(key.into(), field.clone());
             continue;
         };
@@ -104,6 +115,7 @@ fn warn_of_unknown(
     key: &str,
     field: &Field,
     properties: &[Property],
+    reaches_pod: bool,
     path: Path<'_>,
     report: &mut Report,
 ) {
@@ -124,7 +136,7 @@ fn warn_of_unknown(
         (Some((_, name)), _) => {
             report.doubt(at, format!("unknown field {key} in {path}; did you mean {name:?}?"));
         }
-        (None, _) if path.is_under("provides") => {
+        (None, _) if !reaches_pod => {
             report.doubt(at, format!("unknown field {key} in {path} has no effect"));
         }
         (None, _) => report

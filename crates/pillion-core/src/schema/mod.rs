@@ -4,6 +4,7 @@
 //! structs only lend their schemas.
 
 mod conform;
+mod open;
 mod structural;
 
 pub(crate) use conform::conform;
@@ -23,7 +24,10 @@ pub(crate) enum Shape {
     Quantity,
     List(Box<Shape>),
     Map(Box<Shape>),
+    /// One of Kubernetes' types, whose unknown fields reach the pod.
     Object(Vec<Property>),
+    /// A map that Pillion reads itself, in which an unknown field has no effect.
+    Settings(Vec<Property>),
 }
 
 #[derive(Debug, Clone)]
@@ -33,17 +37,37 @@ pub(crate) struct Property {
     pub(crate) required: bool,
 }
 
+impl Property {
+    fn optional((name, shape): (&str, Shape)) -> Self {
+        Self { name: name.into(), shape, required: false }
+    }
+}
+
 impl Shape {
-    pub(crate) fn list_of<T: JsonSchema>() -> Self {
+    pub(crate) fn of<T: JsonSchema>() -> Self {
         let mut generator = SchemaGenerator::default();
         let schema = generator.subschema_for::<T>();
-        Self::List(Box::new(Self::from_schema(schema.as_value(), generator.definitions())))
+        Self::from_schema(schema.as_value(), generator.definitions())
+    }
+
+    pub(crate) fn list_of<T: JsonSchema>() -> Self {
+        Self::of::<T>().list()
+    }
+
+    pub(crate) fn list(self) -> Self {
+        Self::List(Box::new(self))
+    }
+
+    pub(crate) fn strings() -> Self {
+        Self::Map(Box::new(Self::String))
     }
 
     pub(crate) fn object<const N: usize>(properties: [(&str, Self); N]) -> Self {
-        let optional =
-            |(name, shape): (&str, _)| Property { name: name.into(), shape, required: false };
-        Self::Object(properties.into_iter().map(optional).collect())
+        Self::Object(properties.into_iter().map(Property::optional).collect())
+    }
+
+    pub(crate) fn settings<'a>(properties: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        Self::Settings(properties.into_iter().map(Property::optional).collect())
     }
 
     /// A map with the fields of both, or a list of such maps. `other`'s fields win.
@@ -108,7 +132,7 @@ impl Shape {
             Self::IntOrString => "a whole number or a name",
             Self::Quantity => "a quantity such as 250m or 64Mi",
             Self::List(_) => "a list",
-            Self::Map(_) | Self::Object(_) => "a map",
+            Self::Map(_) | Self::Object(_) | Self::Settings(_) => "a map",
         }
     }
 }

@@ -56,7 +56,7 @@ pub(super) struct Template {
 /// A Kubernetes object that stays JSON.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(description = "", extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true))]
-pub(super) struct Open(pub(super) Value);
+pub(crate) struct Open(pub(super) Value);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

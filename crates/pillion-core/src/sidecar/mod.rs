@@ -14,7 +14,7 @@ pub(crate) use render::{Host, MARK};
 pub(crate) use resources::ResourcesPolicy;
 use serde_json::Value;
 pub(crate) use spec::{
-    AnnotationPatch, ContainerOptions, Native, Options, Part, PatchPolicy, Spec, is_native,
+    AnnotationPatch, ContainerOptions, Edit, Native, Options, Part, PatchPolicy, Spec, is_native,
 };
 
 use crate::dependency::{self, Need, Terms};
@@ -56,6 +56,11 @@ impl Sidecar {
             breaches: pod_security::breaches(&spec).into(),
             spec: Arc::new(spec),
         }
+    }
+
+    /// For a sidecar that is made anew for each pod, from a resource that has this revision.
+    pub(crate) fn at_revision(self, revision: &str) -> Self {
+        Self { revision: revision.to_owned(), ..self }
     }
 
     /// The name by which pods ask for it.
@@ -107,6 +112,8 @@ pub(crate) struct Place {
     pub(crate) list: List,
     /// Ahead of the pod's own containers.
     pub(crate) goes_first: bool,
+    /// Unless it lets this many of them pass.
+    pub(crate) passes: usize,
     pub(crate) is_sorted: bool,
 }
 

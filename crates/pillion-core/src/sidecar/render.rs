@@ -80,6 +80,7 @@ fn finish(spec: &Spec, part: Part<'_>, container: Value) -> Vec<Container> {
     let place = super::Place {
         list: part.list,
         goes_first: part.options.goes_first && !(is_moved && follows_own_init()),
+        passes: spec.options.passes,
         is_sorted: spec.options.sorts_init && part.declared_in == List::InitContainers,
     };
     let Some(empty_image) = &part.options.empty_image else {

@@ -8,12 +8,11 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::borrowing::TransferEnv;
 use super::resources::ResourcesPolicy;
 use crate::hot;
-use crate::json::{is_unset, items, text, without_unset};
+use crate::json::{self, items, text, without_unset};
 use crate::pod::List;
 
 /// Its parts are JSON, so that fields unknown to Pillion survive.
@@ -38,6 +37,19 @@ pub(crate) struct Spec {
     pub(crate) options: Options,
     /// By the container's name.
     pub(crate) container_options: BTreeMap<String, ContainerOptions>,
+    /// Made for one pod, and so no part of the revision.
+    pub(crate) edits: Vec<Edit>,
+}
+
+/// Changes to one of the pod's own containers.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Edit {
+    pub(crate) container: String,
+    /// Places in its `env` as it is, in rising order.
+    pub(crate) removed_env: Vec<usize>,
+    /// Each with its place in the `env` that results, in rising order.
+    pub(crate) added_env: Vec<(usize, Value)>,
+    pub(crate) mounts: Vec<Value>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
@@ -50,6 +62,8 @@ pub(crate) struct Options {
     /// The init containers are sorted by name, among those of all sidecars that ask for that.
     pub(crate) sorts_init: bool,
     pub(crate) native: Option<Native>,
+    /// How many of the pod's own containers stay ahead of those that go first.
+    pub(crate) passes: usize,
 }
 
 /// When `containers` become native sidecars.
@@ -165,7 +179,8 @@ impl Spec {
         let containers = self.init_containers.iter().chain(&self.containers);
         let uses = containers
             .flat_map(|it| items(it, "volumeMounts").iter().chain(items(it, "volumeDevices")));
-        uses.chain(&self.volume_mounts).map(|it| text(it, "name")).collect()
+        let edited = self.edits.iter().flat_map(|edit| &edit.mounts);
+        uses.chain(&self.volume_mounts).chain(edited).map(|it| text(it, "name")).collect()
     }
 
     /// The annotations to write on a pod, given how to look up those that it has.
@@ -187,7 +202,7 @@ impl Spec {
     /// A hash of the content. Pods store it, so it must not depend on key order or on fields that
     /// are unset: a release that adds a field leaves existing revisions as they are.
     pub(super) fn revision(&self) -> String {
-        let mut content = json!({
+        json::revision(json::compact(json!({
             "initContainers": self.init_containers,
             "containers": self.containers,
             "volumes": self.volumes,
@@ -203,13 +218,6 @@ impl Spec {
             "hostPID": self.host_pid,
             "options": without_unset(json!(self.options)),
             "containerOptions": without_unset(json!(self.container_options)),
-        });
-        if let Some(fields) = content.as_object_mut() {
-            fields.retain(|_, value| !is_unset(value));
-        }
-        content.sort_all_objects();
-        let digest = Sha256::digest(content.to_string());
-        let head = digest.iter().take(6).fold(0, |head, byte| head << 8 | u64::from(*byte));
-        format!("{head:012x}")
+        })))
     }
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod census;
 mod definitions;
 mod merging;
+mod otel;
 mod preflight;
 mod presence;
 mod properties;

@@ -1,0 +1,61 @@
+//! An `Instrumentation`: the agent, variables and mounts that a language's containers get.
+
+mod agent;
+mod attributes;
+mod env;
+mod fields;
+mod language;
+mod sdk;
+
+pub(crate) use agent::{agent_container, is_instrumented};
+pub(super) use fields::{PROPAGATORS, SAMPLERS, SHAPE};
+use serde_json::Value;
+
+use super::Step;
+use crate::dependency::Terms;
+use crate::diagnostic::{Diagnostic, Report};
+use crate::document::Node;
+use crate::formats::findings::Findings;
+use crate::json::{revision, without_unset};
+use crate::name::Name;
+use crate::schema::conform;
+use crate::sidecar::Sidecar;
+
+#[derive(Debug)]
+pub(super) struct Instrumentation {
+    pub(super) spec: Value,
+    pub(super) ignored: Vec<String>,
+    /// One for all languages together, and one for each.
+    outlines: Vec<(Option<Step>, Sidecar)>,
+}
+
+impl Instrumentation {
+    /// Every finding goes to `report`. The error is the first one that makes it unusable.
+    pub(super) fn read(spec: &Node, report: &mut Report) -> Result<Self, Diagnostic> {
+        let fail_on_error = |report: &Report| report.first_error().cloned().map_or(Ok(()), Err);
+        let node = conform(spec, &SHAPE, report);
+        fail_on_error(report)?;
+        let spec = node.to_value();
+        let ignored = fields::check(&spec, &mut Findings { spec: &node, report });
+        fail_on_error(report)?;
+        let mut instrumentation = Self { spec, ignored, outlines: Vec::new() };
+        let languages = Step::ALL.into_iter().filter(|it| it.containers_key().is_some());
+        let steps = languages.map(Some).chain([None]);
+        instrumentation.outlines = steps.map(|it| (it, instrumentation.outlined(it))).collect();
+        Ok(instrumentation)
+    }
+
+    pub(super) fn outline(&self, step: Option<Step>) -> Option<&Sidecar> {
+        self.outlines.iter().find(|(known, _)| *known == step).map(|(_, outline)| outline)
+    }
+
+    /// An edit for one language leaves the pods of the others current.
+    fn outlined(&self, step: Option<Step>) -> Sidecar {
+        let mut relevant = without_unset(self.spec.clone());
+        if let (Some(fields), Some(step)) = (relevant.as_object_mut(), step) {
+            fields.retain(|key, _| key == step.language() || !fields::BLOCKS.contains(&&**key));
+        }
+        let spec = crate::sidecar::Spec { volumes: self.tls().volumes, ..<_>::default() };
+        Sidecar::new(Name::exact("agent"), spec, Terms::default()).at_revision(&revision(relevant))
+    }
+}

@@ -1,0 +1,97 @@
+//! OpenTelemetry's `OpenTelemetryCollector` and `Instrumentation`, as its operator defines them.
+//!
+//! Unlike other definitions these live in namespaces, and what they add depends on the pod. So a
+//! resource is compiled once, and makes a `Sidecar` for each pod that asks.
+
+pub mod status;
+pub mod workload;
+
+mod choices;
+mod collector;
+mod crd;
+mod instrumentation;
+mod names;
+mod object;
+mod owners;
+mod registry;
+mod request;
+mod resource;
+mod step;
+mod variables;
+
+pub use choices::{Choices, Image};
+pub(crate) use collector::CONTAINER as COLLECTOR_CONTAINER;
+pub use crd::crds;
+pub(crate) use instrumentation::{agent_container, is_instrumented};
+pub use object::Object;
+pub(crate) use registry::Registry;
+pub(crate) use request::{Requests, Wish};
+pub(crate) use resource::Recipient;
+pub use resource::Resource;
+pub(crate) use step::{Step, keys};
+
+use crate::document::Node;
+
+/// The API group.
+pub const GROUP: &str = "opentelemetry.io";
+
+/// The two kinds of resource.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// A collector, as a sidecar or as a workload of its own.
+    Collector,
+    /// How applications get their languages' agents.
+    Instrumentation,
+}
+
+impl Kind {
+    /// Both.
+    pub const ALL: [Self; 2] = [Self::Collector, Self::Instrumentation];
+
+    /// As a manifest states it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Collector => "OpenTelemetryCollector",
+            Self::Instrumentation => "Instrumentation",
+        }
+    }
+
+    /// Its name in URLs and roles.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Collector => "opentelemetrycollectors",
+            Self::Instrumentation => "instrumentations",
+        }
+    }
+
+    /// Its API versions. The stored one comes first.
+    pub fn versions(self) -> &'static [&'static str] {
+        match self {
+            Self::Collector => &["v1beta1", "v1alpha1"],
+            Self::Instrumentation => &["v1alpha1"],
+        }
+    }
+
+    fn short_name(self) -> &'static str {
+        match self {
+            Self::Collector => "otelcol",
+            Self::Instrumentation => "otelinst",
+        }
+    }
+
+    pub(crate) fn named(kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.as_str() == kind)
+    }
+
+    /// The kind of the resource that reports call `id`.
+    pub(crate) fn of_id(id: &str) -> Option<Self> {
+        let (short_name, _) = id.split_once('/')?;
+        Self::ALL.into_iter().find(|it| it.short_name() == short_name)
+    }
+
+    /// Other groups have a kind `Instrumentation` too.
+    pub(crate) fn of(manifest: &Node) -> Option<Self> {
+        let (group, _) = manifest.text("apiVersion")?.split_once('/')?;
+        Self::named(manifest.text("kind")?).filter(|_| group == GROUP)
+    }
+}

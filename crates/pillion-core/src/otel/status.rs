@@ -1,0 +1,189 @@
+//! What a resource's status says. No webhook sees it first, so this is where its author learns
+//! what is wrong with it.
+
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::resource::Content;
+use super::workload::{self, Health};
+use super::{Choices, Object};
+use crate::diagnostic::Severity;
+use crate::json::{field, items, text};
+use crate::set::Condition;
+use crate::text::truncate;
+
+const MAX_MESSAGE_CHARS: usize = 4000;
+
+/// The fields that Pillion writes. One that is `None` stays as it is.
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(description = "What Pillion makes of the resource.")]
+#[non_exhaustive]
+pub struct Status {
+    /// The generation that this describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observed_generation: Option<i64>,
+    /// `Valid`, `Supported`, and for a collector's own workload `Ready`.
+    #[schemars(with = "Option<Vec<crate::set::Open>>")]
+    conditions: Vec<Value>,
+    /// The image of a collector's own workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<String>,
+    /// That image's tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+    /// That workload's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scale: Option<Scale>,
+    /// The last spec that had no error, as JSON. It serves while a later one is broken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_valid_spec: Option<String>,
+    /// That spec's generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_valid_generation: Option<i64>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = []))]
+struct Scale {
+    /// How many there are.
+    replicas: i32,
+    /// Their label selector.
+    selector: String,
+    /// How many are ready, of how many that are wanted.
+    status_replicas: String,
+}
+
+/// What Pillion has done about a collector's own workload.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Workload {
+    /// The resource has none, or is not to be touched.
+    None,
+    /// This installation leaves workloads to the operator.
+    Off,
+    /// An object could not be written: a reason for programs, and one for people.
+    Failed(&'static str, String),
+    /// All objects are as they should be.
+    Applied(Health),
+}
+
+impl Status {
+    /// The status that `object` should have. `stored` is the one that it has; `now` is in Unix seconds.
+    pub fn new(
+        object: &Object,
+        stored: &Value,
+        workload: &Workload,
+        choices: &Choices,
+        now: i64,
+    ) -> Self {
+        let resource = &object.resource;
+        let mut status =
+            Self { conditions: items(stored, "conditions").to_vec(), ..Self::default() };
+        let mut state = |kind: &str, holds: bool, reason: &str, message: &str| {
+            status.state(object.generation, now, (kind, holds, reason, message));
+        };
+        let ignored = resource.content().map(Content::ignored).unwrap_or_default();
+        let messages = |wanted: &dyn Fn(Severity, bool) -> bool| {
+            let all = resource
+                .diagnostics
+                .iter()
+                .filter(|it| wanted(it.severity, it.is_doubt) && !ignored.contains(&it.message));
+            all.map(|it| it.message.clone()).collect::<Vec<_>>()
+        };
+        match (messages(&|it, _| it == Severity::Error).join("; "), &resource.sound) {
+            (errors, Some(sound)) if !errors.is_empty() => {
+                state(
+                    "Valid",
+                    false,
+                    "Invalid",
+                    &format!("{errors}; generation {} keeps serving", sound.generation),
+                );
+            }
+            (errors, None) => state("Valid", false, "Invalid", &errors),
+            _ => state("Valid", true, "Valid", &messages(&|_, is_doubt| !is_doubt).join("; ")),
+        }
+        let idle = [ignored, &messages(&|_, is_doubt| is_doubt)].concat().join("; ");
+        match workload {
+            Workload::Off => {
+                let message = "Pillion makes no workload for it, and leaves that to the operator; see the chart's value opentelemetry.workloads";
+                state("Supported", false, "WorkloadsOff", message);
+                return status;
+            }
+            _ if idle.is_empty() => state("Supported", true, "Supported", &upgrade_remark(object)),
+            _ => state("Supported", false, "FieldsIgnored", &idle),
+        }
+        match workload {
+            Workload::Failed(reason, message) => state("Ready", false, reason, message),
+            Workload::Applied(health @ Health { replicas, ready, wanted, .. }) => {
+                let (reason, message) = health.verdict();
+                state("Ready", reason == "Ready", reason, &message);
+                let image = resource
+                    .collector()
+                    .map(|it| choices.image("collector", text(&it.spec, "image")));
+                status.version = image.as_deref().map(workload::version);
+                status.image = image;
+                let selector = workload::selector_text(object);
+                status.scale = Some(Scale {
+                    replicas: *replicas,
+                    selector,
+                    status_replicas: format!("{ready}/{wanted}"),
+                });
+            }
+            Workload::None | Workload::Off => {}
+        }
+        status.observed_generation = Some(object.generation);
+        status.last_valid_spec = resource.content().map(|it| it.spec().to_string());
+        status.last_valid_generation = resource.sound.as_ref().map(|it| it.generation);
+        status
+    }
+
+    /// Others' conditions stay, and so does the time of one whose status is the same.
+    fn state(
+        &mut self,
+        generation: i64,
+        now: i64,
+        (kind, holds, reason, message): (&str, bool, &str, &str),
+    ) {
+        let status = if holds { "True" } else { "False" };
+        let place = self.conditions.iter().position(|it| text(it, "type") == kind);
+        let before = place.and_then(|it| self.conditions.get_mut(it));
+        let since = before.as_deref().filter(|it| text(it, "status") == status);
+        let since =
+            since.and_then(|it| field(it, "lastTransitionTime").as_str()).map(str::to_owned);
+        let condition = json!(Condition {
+            r#type: kind.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: truncate(message, MAX_MESSAGE_CHARS).to_owned(),
+            observed_generation: generation,
+            last_transition_time: since
+                .unwrap_or_else(|| Timestamp::from_second(now).unwrap_or_default().to_string()),
+        });
+        match before {
+            Some(before) => *before = condition,
+            None => self.conditions.push(condition),
+        }
+    }
+
+    /// The conditions that are worth a warning Event.
+    pub fn troubles(&self) -> impl Iterator<Item = Condition> {
+        let all = self.conditions.iter().filter_map(|it| Condition::deserialize(it).ok());
+        all.filter(|it| {
+            matches!(&*it.reason, "Invalid" | "FieldsIgnored" | "NotOwned" | "WriteFailed")
+        })
+    }
+}
+
+/// The operator stores this default in every collector, so it cannot count against one.
+fn upgrade_remark(object: &Object) -> String {
+    let is_automatic = object
+        .resource
+        .collector()
+        .is_some_and(|it| text(&it.spec, "upgradeStrategy") == "automatic");
+    let remark =
+        "upgradeStrategy: automatic moves only the default image; Pillion never rewrites a config";
+    if is_automatic { remark.to_owned() } else { String::new() }
+}

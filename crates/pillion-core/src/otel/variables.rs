@@ -1,0 +1,72 @@
+//! The variables that collectors and agents both get.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+pub(super) const ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
+
+/// An attribute that only the running pod knows, and the variable that carries it.
+#[derive(Clone, Copy)]
+pub(super) struct Late {
+    pub(super) attribute: &'static str,
+    pub(super) variable: &'static str,
+    field: &'static str,
+}
+
+pub(super) const POD_NAME: Late = Late {
+    attribute: "k8s.pod.name",
+    variable: "OTEL_RESOURCE_ATTRIBUTES_POD_NAME",
+    field: "metadata.name",
+};
+pub(super) const POD_UID: Late = Late {
+    attribute: "k8s.pod.uid",
+    variable: "OTEL_RESOURCE_ATTRIBUTES_POD_UID",
+    field: "metadata.uid",
+};
+pub(super) const NODE_NAME: Late = Late {
+    attribute: "k8s.node.name",
+    variable: "OTEL_RESOURCE_ATTRIBUTES_NODE_NAME",
+    field: "spec.nodeName",
+};
+
+impl Late {
+    pub(super) fn declaration(self) -> Value {
+        from_field(self.variable, self.field)
+    }
+
+    pub(super) fn pair(self) -> (String, String) {
+        (self.attribute.to_owned(), format!("$({})", self.variable))
+    }
+}
+
+pub(super) fn literal(name: &str, value: &str) -> Value {
+    json!({"name": name, "value": value})
+}
+
+pub(super) fn from_field(name: &str, path: &str) -> Value {
+    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}})
+}
+
+/// Attributes as `key=value`, in the order of their keys.
+pub(super) fn encoded(attributes: &BTreeMap<String, String>) -> Vec<String> {
+    attributes.iter().map(|(key, value)| format!("{}={}", escape(key), escape(value))).collect()
+}
+
+/// Escapes only what would change the meaning, since older SDKs decode nothing. An escape that the
+/// author wrote stays, as it does with the operator.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for (place, c) in text.char_indices() {
+        let next_two = text.as_bytes().get(place + 1..place + 3);
+        let is_escape = next_two.is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit));
+        if matches!(c, ',' | '=') || c.is_ascii_control() || (c == '%' && !is_escape) {
+            // Writing to a string cannot fail.
+            let _ = write!(escaped, "%{:02X}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
