@@ -10,11 +10,12 @@ use tokio_util::sync::CancellationToken;
 use crate::admission::Admission;
 use crate::cache::Pods;
 use crate::election::Leadership;
-use crate::{Options, oversight, rollouts};
+use crate::{Options, Telemetry, oversight, rollouts, telemetry};
 
 /// What the controllers need beside the sources.
 pub(crate) struct Duties {
     oversees_pods: bool,
+    runs_collectors: bool,
     pub(crate) provided_kinds: Vec<Kind>,
     pub(crate) grace: Duration,
     pub(crate) ca_secret: Option<String>,
@@ -24,6 +25,7 @@ impl Duties {
     pub(crate) fn new(options: &Options) -> Self {
         Self {
             oversees_pods: options.oversees_pods,
+            runs_collectors: options.telemetry == Telemetry::Workloads,
             provided_kinds: options.provided_kinds().collect(),
             grace: options.provides.grace,
             ca_secret: options.managed_certificate.as_ref().map(|it| it.secret.clone()),
@@ -42,6 +44,7 @@ pub(crate) fn start(
             if leadership.is_held() {
                 tokio::select! {
                     () = lead(&client, &admission, &duties) => {}
+                    () = telemetry::run(&client, &admission, duties.runs_collectors) => {}
                     () = leadership.changed() => {}
                 }
             } else {

@@ -3,7 +3,8 @@
 //! ```text
 //! folder, ConfigMaps,    ─► sources ─┬─► admission ◄─ http ◄─ the API server
 //! SidecarSets, Namespaces,           ├─► rollouts ─► running pods
-//! other objects' names               └─► oversight ─► Events, metrics, provided objects
+//! OpenTelemetry's resources,         ├─► oversight ─► Events, metrics, provided objects
+//! other objects' names               └─► telemetry ─► collectors' workloads, resources' status
 //! ```
 
 pub mod doctor;
@@ -27,6 +28,7 @@ mod serve;
 mod set_api;
 mod shutdown;
 mod sources;
+mod telemetry;
 mod tls;
 mod watch;
 mod workloads;
@@ -35,6 +37,7 @@ pub use certificates::files::CertificateError;
 pub use cluster::ClusterError;
 pub use options::{
     CertificateFiles, ClusterOptions, ManagedCertificate, Options, ProvideOptions, Switch,
+    Telemetry,
 };
 pub use remote::{DryRun, Installation, Remote, RemoteError, Rollout};
 pub use serve::{Error, serve};

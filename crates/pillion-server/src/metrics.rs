@@ -113,6 +113,7 @@ impl Metrics {
                 Code::ExcludedNamespace => ("skipped", "ignored_namespace"),
                 Code::UnknownSidecar if outcome.refusal.is_some() => ("error", "missing_config"),
                 Code::UnknownSidecar => ("skipped", "missing_config"),
+                code if reason.is_of_telemetry() => ("skipped", code.as_str()),
                 Code::Clash => ("error", "patching_error"),
                 Code::UnreadablePod => ("error", "unmarshal_error"),
                 Code::BrokenDefinition | Code::TooManySidecars | Code::MissingDependencyDenied => {
@@ -143,7 +144,7 @@ impl Metrics {
 
     pub(crate) fn count_definitions(&self, catalog: &Catalog) {
         for (state, count) in
-            [("serving", catalog.sidecars().count()), ("broken", catalog.broken())]
+            [("serving", catalog.revisions().count()), ("broken", catalog.broken())]
         {
             self.definitions.with_label_values(&[state]).set(count.try_into().unwrap_or(i64::MAX));
         }

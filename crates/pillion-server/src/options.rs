@@ -45,6 +45,8 @@ pub struct Options {
     pub sidecar_sets: Switch,
     /// Whether OpenKruise's are.
     pub kruise: bool,
+    /// What is done about OpenTelemetry's resources.
+    pub telemetry: Telemetry,
     /// The value of `pillion.dev/class` on the sets to serve. `None` is those without the label.
     pub sidecar_set_class: Option<String>,
     /// Whether the names of ConfigMaps, service accounts and claims are read, in every namespace.
@@ -65,6 +67,17 @@ impl Options {
         let kinds = [(config_maps, Kind::ConfigMap), (secrets, Kind::Secret)];
         kinds.into_iter().filter(|(is_on, _)| *is_on && self.oversees_pods).map(|(_, kind)| kind)
     }
+}
+
+/// How much of the OpenTelemetry operator's work is done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Telemetry {
+    /// The cluster's resources are not read.
+    Off,
+    /// Pods get collectors and agents.
+    Injection,
+    /// Collectors in the other modes get their workloads too.
+    Workloads,
 }
 
 /// Which provided objects are created, and how long they stay.
@@ -106,6 +119,7 @@ impl Default for Options {
             namespaces: Switch::Auto,
             sidecar_sets: Switch::Auto,
             kruise: false,
+            telemetry: Telemetry::Off,
             sidecar_set_class: None,
             dependencies: Switch::Auto,
             secrets: Switch::Off,

@@ -1,7 +1,9 @@
 //! Where the API server keeps SidecarSets.
 
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::DynamicObject;
 use kube::{Api, Client};
+
+use crate::cluster;
 
 /// The label that gives a set to one of several installations.
 pub(crate) const CLASS_LABEL: &str = "pillion.dev/class";
@@ -10,7 +12,5 @@ pub(crate) const NATIVE: [&str; 1] = ["pillion.dev/v1alpha1"];
 pub(crate) const KRUISE: [&str; 2] = ["apps.kruise.io/v1beta1", "apps.kruise.io/v1alpha1"];
 
 pub(crate) fn api(client: &Client, api_version: &str) -> Api<DynamicObject> {
-    let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let kind = GroupVersionKind::gvk(group, version, "SidecarSet");
-    Api::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, "sidecarsets"))
+    Api::all_with(client.clone(), &cluster::resource(api_version, "SidecarSet", "sidecarsets"))
 }

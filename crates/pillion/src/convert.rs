@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use pillion_core::document::to_yaml;
-use pillion_core::set;
+use pillion_core::{otel, set};
 
 use crate::{Verdict, definitions, terminal};
 
@@ -14,6 +14,14 @@ pub(crate) struct Flags {
     /// Files and folders of definitions; - is standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+}
+
+/// Print the CustomResourceDefinitions
+#[derive(Args)]
+pub(crate) struct CrdFlags {
+    /// Print those for OpenTelemetry's resources, and not that of SidecarSets
+    #[arg(long)]
+    opentelemetry: bool,
 }
 
 pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
@@ -28,6 +36,12 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
             }
         }
     }
+    for resource in catalog.resources() {
+        let id = resource.id();
+        terminal::warning(format_args!(
+            "{id} is left out: Pillion reads OpenTelemetry's resources as they are"
+        ));
+    }
     if documents.is_empty() && is_whole {
         terminal::error("the input holds no definitions");
     }
@@ -38,6 +52,8 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     terminal::result(&format!("---\n{}", documents.join("---\n"))).map(|()| Verdict::Success)
 }
 
-pub(crate) fn crds() -> anyhow::Result<Verdict> {
-    terminal::result(&to_yaml(&set::crd())).map(|()| Verdict::Success)
+pub(crate) fn crds(flags: &CrdFlags) -> anyhow::Result<Verdict> {
+    let crds = if flags.opentelemetry { otel::crds().into() } else { vec![set::crd()] };
+    let documents: Vec<_> = crds.iter().map(to_yaml).collect();
+    terminal::result(&documents.join("---\n")).map(|()| Verdict::Success)
 }

@@ -2,6 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use pillion_core::inject::{DEFAULT_EXCLUDED_NAMESPACES, DEFAULT_PREFIXES, Keys, Settings};
+use pillion_core::otel::Image;
 
 #[derive(Args)]
 #[command(next_help_heading = "Injection")]
@@ -19,12 +20,27 @@ pub(crate) struct InjectionFlags {
     /// What a request for a sidecar that is not defined does to the pod
     #[arg(long, value_name = "POLICY", ignore_case = true, default_value = "Warn")]
     on_unknown_request: UnknownRequest,
+
+    /// Whether a pod may ask for another namespace's OpenTelemetry resource
+    #[arg(long, value_name = "POLICY", ignore_case = true, default_value = "Allow")]
+    opentelemetry_cross_namespace: CrossNamespace,
+
+    /// The default image of the collector, or of a language's agent: java, nodejs, python or dotnet
+    #[arg(long, value_name = "NAME=IMAGE")]
+    opentelemetry_image: Vec<Image>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 #[value(rename_all = "PascalCase")]
 enum UnknownRequest {
     Warn,
+    Deny,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum CrossNamespace {
+    Allow,
     Deny,
 }
 
@@ -35,6 +51,9 @@ impl InjectionFlags {
         let excluded = self.excluded_namespaces.iter().map(|name| name.trim().to_owned());
         settings.excluded_namespaces = excluded.filter(|name| !name.is_empty()).collect();
         settings.deny_unknown = self.on_unknown_request == UnknownRequest::Deny;
+        settings.telemetry.allows_other_namespaces =
+            self.opentelemetry_cross_namespace == CrossNamespace::Allow;
+        settings.telemetry.images.clone_from(&self.opentelemetry_image);
         settings
     }
 }

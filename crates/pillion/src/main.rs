@@ -37,8 +37,7 @@ enum Command {
     Doctor(doctor::Flags),
     Rollout(rollout::Flags),
     Convert(convert::Flags),
-    /// Print the CustomResourceDefinitions
-    Crds,
+    Crds(convert::CrdFlags),
 }
 
 /// How a command that ran ended. One that could not run exits with 2, as a wrong call does.
@@ -59,7 +58,7 @@ fn main() -> ExitCode {
         Command::Doctor(flags) => doctor::run(&flags),
         Command::Rollout(flags) => rollout::run(flags),
         Command::Convert(flags) => convert::run(&flags),
-        Command::Crds => convert::crds(),
+        Command::Crds(flags) => convert::crds(&flags),
     };
     match result {
         Ok(Verdict::Success) => ExitCode::SUCCESS,

@@ -48,6 +48,7 @@ impl Admission {
         let claims: Vec<_> = subject.claims.iter().map(String::as_str).collect();
         let mut target = Target::new(&pod, Source { json: &json, path: &[] }, &subject.namespace);
         target.claims = &claims;
+        target.workload = subject.object.split_once('/').filter(|(kind, _)| *kind != "Pod");
         let (outcome, view) = self.decide(&target).await?;
         let objects = self.sources.known(&view.confirmed);
         let case = Case {

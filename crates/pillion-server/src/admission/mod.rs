@@ -70,7 +70,7 @@ impl Admission {
     /// A namespace, a definition or a dependency may have been written just before the pod that
     /// needs it. So where one seems to be missing, the API server is asked, and the pod judged again.
     async fn decide(&self, target: &Target<'_>) -> Result<(Outcome, View), Rejection> {
-        let Sources { store, namespaces, sets, .. } = &self.sources;
+        let Sources { store, namespaces, telemetry, .. } = &self.sources;
         // k8s-sidecar-injector's Deployments have no readiness probe, so pods arrive at once.
         if self.sources.statuses().any(Status::is_starting) {
             briefly(join_all(self.sources.statuses().map(Status::attempted))).await;
@@ -102,7 +102,18 @@ impl Admission {
             let cause = "Pillion cannot find the pod's namespace, to apply --namespace-selector";
             return Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause));
         }
-        if outcome.has(Code::UnknownSidecar) || outcome.has(Code::BrokenDefinition) {
+        let lacks_definition = |outcome: &Outcome, is_of_telemetry: bool| {
+            outcome.reasons.iter().any(|it| {
+                matches!(it.code, Code::UnknownSidecar | Code::BrokenDefinition | Code::NoResource)
+                    && it.is_of_telemetry() == is_of_telemetry
+            })
+        };
+        if let Some(telemetry) = telemetry.as_ref().filter(|_| lacks_definition(&outcome, true)) {
+            briefly(telemetry.catch_up()).await;
+            view.catalog = Arc::clone(&store.catalog());
+            outcome = self.inject(target, &view);
+        }
+        if lacks_definition(&outcome, false) {
             view.catalog = self.live_catalog().await?;
             outcome = self.inject(target, &view);
         }
@@ -117,7 +128,12 @@ impl Admission {
             view.confirmed.extend(self.live_objects(target.namespace, new).await);
             outcome = self.inject(target, &view);
         }
+        self.warn_of_unread_sources(&mut outcome);
+        Ok((outcome, view))
+    }
 
+    fn warn_of_unread_sources(&self, outcome: &mut Outcome) {
+        let Sources { namespaces, sets, telemetry, .. } = &self.sources;
         if namespaces.as_ref().is_some_and(|it| it.status.is_pending())
             && outcome.has(Code::NotRequested)
         {
@@ -130,7 +146,13 @@ impl Admission {
                 .warnings
                 .push("Pillion cannot read SidecarSets yet, so it applied none".to_owned());
         }
-        Ok((outcome, view))
+        if outcome.has(Code::NoResource) {
+            let unread =
+                telemetry.iter().flat_map(|it| it.statuses()).filter(|it| !it.is_readable());
+            let warning =
+                |it: &Status| format!("Pillion cannot read {}; `pillion doctor` says why", it.name);
+            outcome.warnings.extend(unread.map(warning));
+        }
     }
 
     async fn live_catalog(&self) -> Result<Arc<Catalog>, Rejection> {

@@ -6,6 +6,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kube::api::{ApiResource, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tracing::warn;
@@ -83,6 +84,12 @@ fn build(mut config: Config) -> Result<Client, ClusterError> {
         None => Client::try_from(config).map_err(Into::into),
     };
     client.map_err(|error| ClusterError::BuildClient(causes(&*error)))
+}
+
+/// Where the API server keeps a kind.
+pub(crate) fn resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
 
 /// A failed request, on one line.

@@ -133,8 +133,8 @@ async fn canary(
     else {
         return Check::skip("canary", "the webhook's selector matches no namespace");
     };
-    let valid =
-        overview.sidecars.iter().filter(|it| it.validity == Validity::Valid).take(MAX_CANDIDATES);
+    let requestable = overview.sidecars.iter().filter(|it| !it.is_of_telemetry());
+    let valid = requestable.filter(|it| it.validity == Validity::Valid).take(MAX_CANDIDATES);
     let tried = join_all(valid.map(|sidecar| async {
         let pod =
             Specimen::pod(inventory, namespace, &json!({&overview.request_key: sidecar.name}));

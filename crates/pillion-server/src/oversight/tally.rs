@@ -41,7 +41,7 @@ impl<'a> Gauges<'a> {
         catalog: &'t Catalog,
         kinds: &[Kind],
     ) {
-        let sidecars = catalog.sidecars().map(|it| it.name().as_str());
+        let sidecars = catalog.revisions().map(|(name, _)| name.as_str());
         let mut pods: BTreeMap<_, _> =
             sidecars.flat_map(|name| State::ALL.map(|state| ((name, state), 0))).collect();
         let mut provided: BTreeMap<_, _> = kinds

@@ -4,6 +4,7 @@ use k8s_openapi::api::apps::v1::ControllerRevision;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::{Api, Client, Resource};
+use pillion_core::document::to_go_json;
 use pillion_core::rollout::Plan;
 use pillion_core::set::{Resolved, Revision, SetObject, Status};
 use serde_json::{Value, json};
@@ -119,8 +120,5 @@ pub(crate) async fn store(client: &Client, revision: &Revision) -> kube::Result<
 /// of it then differs.
 fn as_go_writes(mut object: Value) -> String {
     object.sort_all_objects();
-    let escaped = ['<', '>', '&', '\u{2028}', '\u{2029}'];
-    escaped
-        .into_iter()
-        .fold(object.to_string(), |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c))))
+    to_go_json(&object)
 }

@@ -9,6 +9,7 @@ mod objects;
 mod providable;
 mod sidecar_sets;
 mod store;
+mod telemetry;
 
 use std::sync::Arc;
 
@@ -21,18 +22,20 @@ use pillion_core::dependency::{Dependency, Presence};
 use providable::Providable;
 use sidecar_sets::SidecarSets;
 use store::Store;
+use telemetry::Resources;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::metrics::Metrics;
 use crate::watch::Status;
-use crate::{Error, Options, Switch};
+use crate::{Error, Options, Switch, Telemetry};
 
 pub(crate) struct Sources {
     pub(crate) store: Arc<Store>,
     pub(crate) config_maps: Vec<Arc<ConfigMaps>>,
     pub(crate) namespaces: Option<Arc<Namespaces>>,
     pub(crate) sets: Option<Arc<SidecarSets>>,
+    pub(crate) telemetry: Option<Arc<Resources>>,
     pub(crate) objects: Option<Arc<Objects>>,
     pub(crate) changes: Arc<Changes>,
 }
@@ -77,12 +80,18 @@ impl Sources {
             }
             None => None,
         };
+        let telemetry = match (options.telemetry, client) {
+            (Telemetry::Off, _) => None,
+            (_, None) => return Err(Error::NeedsCluster("--opentelemetry")),
+            (_, Some(client)) => Some(Resources::follow(client, &store, metrics, stop)),
+        };
         let path = &options.config_directory;
         let folder = folder::Follower::start(path, &store, metrics.source_up("folder"), stop);
         match folder {
             Err(source)
                 if config_maps.is_empty()
                     && !options.kruise
+                    && telemetry.is_none()
                     && options.sidecar_sets != Switch::On =>
             {
                 return Err(Error::NoSource { path: path.clone(), source });
@@ -109,6 +118,7 @@ impl Sources {
                 Namespaces::follow(client, status, options, &changes, stop)
             }),
             sets,
+            telemetry,
             objects,
             changes,
             store,
@@ -119,6 +129,7 @@ impl Sources {
     pub(crate) fn statuses(&self) -> impl Iterator<Item = &Status> {
         (self.definition_statuses().chain(self.namespaces.iter().map(|source| &source.status)))
             .chain(self.objects.iter().flat_map(|source| source.statuses()))
+            .chain(self.telemetry.iter().flat_map(|source| source.statuses()))
     }
 
     /// `confirmed` is what the API server has just said of some objects.

@@ -15,7 +15,7 @@ use super::live_read::LiveRead;
 use super::store::{Source, Store};
 use crate::metrics::Metrics;
 use crate::set_api::{self, CLASS_LABEL};
-use crate::watch::{Change, Status, Watch};
+use crate::watch::{Change, Status, Watch, first_served};
 use crate::{Options, Switch};
 
 pub(crate) struct SidecarSets {
@@ -101,14 +101,7 @@ impl SidecarSets {
     }
 
     async fn follow_sets(&self, Kind { status, apis }: &Kind) {
-        for (place, api) in apis.iter().enumerate().cycle() {
-            // A version that is not served is no failure while another is left to try.
-            let is_absent = |error| matches!(error, kube::Error::Api(status) if status.code == 404);
-            if place + 1 < apis.len()
-                && api.list_metadata(&ListParams::default().limit(1)).await.is_err_and(is_absent)
-            {
-                continue;
-            }
+        while let Some(api) = first_served(apis).await {
             let keep = |object: DynamicObject| Arc::new(SetObject::read(&json!(object)));
             let apply = |change| {
                 self.apply(change, |it, change| {

@@ -17,6 +17,7 @@ pub(super) enum Source {
     NamedConfigMap,
     ConfigMaps,
     SidecarSets,
+    Telemetry,
 }
 
 pub(crate) struct Store {
@@ -64,10 +65,8 @@ fn log_changes(previous: &Catalog, next: &Catalog) {
             Severity::Warning => warn!("{diagnostic}"),
         }
     }
-    let mut known: BTreeMap<_, _> =
-        previous.sidecars().map(|it| (it.name(), it.revision())).collect();
-    for sidecar in next.sidecars() {
-        let (name, revision) = (sidecar.name(), sidecar.revision());
+    let mut known: BTreeMap<_, _> = previous.revisions().collect();
+    for (name, revision) in next.revisions() {
         if known.remove(name) != Some(revision) {
             info!(sidecar = name.as_str(), revision, "loaded a sidecar");
         }

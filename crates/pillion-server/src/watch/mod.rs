@@ -11,7 +11,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -63,6 +63,18 @@ impl<A, B> Change<(A, B)> {
     }
 }
 
+/// Of one kind's API versions, the first that is served, or else the last.
+pub(crate) async fn first_served(apis: &[Api<DynamicObject>]) -> Option<&Api<DynamicObject>> {
+    let (last, others) = apis.split_last()?;
+    let is_absent = |error| matches!(error, kube::Error::Api(status) if status.code == 404);
+    for api in others {
+        if !api.list_metadata(&ListParams::default().limit(1)).await.is_err_and(is_absent) {
+            return Some(api);
+        }
+    }
+    Some(last)
+}
+
 pub(crate) struct Watch<'a, K, Keep, Apply> {
     pub(crate) api: &'a Api<K>,
     /// A label selector.
@@ -97,6 +109,10 @@ where
                 // History has been compacted past our place in it, which is routine.
                 kube::Error::Api(status) if status.code == 410 => (None, UNREACHABLE_RETRY),
                 kube::Error::Api(status) if status.is_forbidden() || status.code == 404 => {
+                    (Some(Health::Forbidden), REFUSED_RETRY)
+                }
+                // Somebody else's webhook is down, and may stay so. That must not keep us unready.
+                kube::Error::Api(status) if status.message.contains("conversion webhook") => {
                     (Some(Health::Forbidden), REFUSED_RETRY)
                 }
                 kube::Error::Api(_) => (Some(Health::Failing), REFUSED_RETRY),

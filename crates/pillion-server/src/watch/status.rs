@@ -33,7 +33,7 @@ pub(super) enum Health {
     #[default]
     Starting,
     Watching,
-    /// Or its CRD is absent.
+    /// Or its CRD is absent, or needs a conversion webhook that does not answer.
     Forbidden,
     Failing,
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use output::{Format, Output};
+use pillion_core::inject::Code;
 use pillion_core::manifest::{Job, PodOutcome};
 
 use crate::injection_flags::InjectionFlags;
@@ -70,7 +71,11 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
         let document = document?;
         document.warnings.iter().for_each(terminal::diagnostic);
         document.pods.iter().for_each(report);
-        refused |= document.pods.iter().any(|pod| pod.outcome.refusal.is_some());
+        // A cluster admits a pod whose collector is broken, but here that can still be mended.
+        let fails = |it: &PodOutcome| {
+            it.outcome.refusal.is_some() || it.outcome.has(Code::BrokenDefinition)
+        };
+        refused |= document.pods.iter().any(fails);
         output.add(document);
     }
     // Half a result, piped to kubectl, would start the refused pods without their sidecars.

@@ -9,7 +9,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
 use pillion_core::selector::Selector;
 use pillion_core::syntax::{DNS_LABEL, LABEL_KEY, LABEL_VALUE};
-use pillion_server::{CertificateFiles, Options};
+use pillion_server::{CertificateFiles, Options, Telemetry};
 
 use super::certificate_flags::{CertificateFlags, parse_object_name};
 use super::dependency_flags::DependencyFlags;
@@ -121,6 +121,14 @@ struct Sources {
     #[arg(long)]
     kruise: bool,
 
+    /// Read OpenTelemetry's collectors and Instrumentations, and answer its annotations
+    #[arg(long)]
+    opentelemetry: bool,
+
+    /// Also run the collectors that are not sidecars, once the operator is off
+    #[arg(long, requires = "opentelemetry")]
+    opentelemetry_workloads: bool,
+
     /// Take the sets whose label pillion.dev/class has this value [default: those without it]
     #[arg(long, value_name = "NAME", value_parser = |it: &str| LABEL_VALUE.check(it).map(|()| it.to_owned()))]
     sidecarset_class: Option<String>,
@@ -188,12 +196,18 @@ impl Flags {
         options.namespaces = sources.watch_namespaces.into();
         options.sidecar_sets = sources.watch_sidecarsets.into();
         options.kruise = sources.kruise;
+        options.telemetry = match (sources.opentelemetry, sources.opentelemetry_workloads) {
+            (false, _) => Telemetry::Off,
+            (true, false) => Telemetry::Injection,
+            (true, true) => Telemetry::Workloads,
+        };
         options.sidecar_set_class = text(sources.sidecarset_class);
         options.cluster.kubeconfig = sources.kubeconfig.and_then(path);
         options.cluster.context = text(sources.context);
         options.cluster.server = text(sources.master_url);
         options.settings = injection.settings();
         options.settings.namespace_selector = self.namespace_selector.unwrap_or_default();
+        options.settings.telemetry.proxy = proxy_variables();
         self.dependencies.apply_to(&mut options);
         if options.namespaces == pillion_server::Switch::Off
             && !options.settings.namespace_selector.is_empty()
@@ -204,6 +218,16 @@ impl Flags {
         }
         Ok(options)
     }
+}
+
+/// Collectors get them in both spellings, as they get the operator's.
+fn proxy_variables() -> Vec<(String, String)> {
+    let both = |name: &str| {
+        let names = [name.to_owned(), name.to_lowercase()];
+        let value = names.iter().find_map(|name| std::env::var(name).ok())?;
+        Some(names.map(|name| (name, value.clone())))
+    };
+    ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"].into_iter().filter_map(both).flatten().collect()
 }
 
 /// clap's own parser refuses an empty path.

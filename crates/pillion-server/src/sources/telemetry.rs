@@ -1,0 +1,149 @@
+//! OpenTelemetry's collectors and Instrumentations, in every namespace.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures_util::future::join_all;
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+use pillion_core::catalog::Definitions;
+use pillion_core::otel::{GROUP, Kind, Object};
+use serde_json::json;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::live_read::LiveRead;
+use super::store::{Source, Store};
+use crate::cache::Kept;
+use crate::metrics::Metrics;
+use crate::watch::{Change, Status, Watch, first_served};
+use crate::{Switch, cluster};
+
+type Objects = Arc<[Arc<Object>]>;
+
+pub(crate) struct Resources {
+    kinds: [Followed; 2],
+    changed: Notify,
+    /// What the catalog was last built from, with any later status.
+    published: watch::Sender<Objects>,
+    /// Held while publishing, so that an older view cannot overtake a newer one.
+    store: Mutex<Arc<Store>>,
+    live_read: LiveRead<()>,
+}
+
+struct Followed {
+    kind: Kind,
+    status: Status,
+    /// One for each API version, to be tried in turn.
+    apis: Vec<Api<DynamicObject>>,
+    objects: Kept<Object>,
+}
+
+impl Resources {
+    pub(super) fn follow(
+        client: &Client,
+        store: &Arc<Store>,
+        metrics: &Metrics,
+        stop: &CancellationToken,
+    ) -> Arc<Self> {
+        let followed = |kind: Kind| {
+            let resource = |version| {
+                cluster::resource(&format!("{GROUP}/{version}"), kind.as_str(), kind.plural())
+            };
+            Followed {
+                kind,
+                // These annotations fail open, so no pod waits for them.
+                status: Status::new(kind.plural(), Switch::Auto, metrics),
+                apis: kind
+                    .versions()
+                    .iter()
+                    .map(|it| Api::all_with(client.clone(), &resource(it)))
+                    .collect(),
+                objects: Kept::default(),
+            }
+        };
+        store.replace(Source::Telemetry, Definitions::of_resources([].into_iter()));
+        let source = Arc::new(Self {
+            kinds: Kind::ALL.map(followed),
+            changed: Notify::new(),
+            published: watch::Sender::default(),
+            store: Mutex::new(Arc::clone(store)),
+            live_read: LiveRead::default(),
+        });
+        tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
+        source
+    }
+
+    async fn run(self: Arc<Self>) {
+        tokio::join!(join_all(self.kinds.iter().map(|it| self.follow_kind(it))), async {
+            loop {
+                self.changed.notified().await;
+                self.publish();
+            }
+        });
+    }
+
+    async fn follow_kind(&self, Followed { kind, status, apis, objects }: &Followed) {
+        while let Some(api) = first_served(apis).await {
+            let keep = |stored: DynamicObject| {
+                let object = Object::read(*kind, json!(stored))?;
+                Some(Arc::new(
+                    match objects.get(&format!("{}/{}", object.namespace(), object.name())) {
+                        Some(earlier) => object.after(&earlier),
+                        None => object,
+                    },
+                ))
+            };
+            // A list is published before the replica turns ready. Single changes come in bursts, and share.
+            let apply = |change| {
+                let is_list = matches!(change, Change::All(_));
+                objects.apply(change);
+                if is_list { self.publish() } else { self.changed.notify_one() }
+            };
+            Watch { api, labels: "", fields: "", status, keep, apply }.run_while_served().await;
+        }
+    }
+
+    fn publish(&self) {
+        let store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let next: Objects = self.kinds.iter().flat_map(|it| it.objects.all()).collect();
+        let before = Arc::clone(&self.published.borrow());
+        if before.len() != next.len()
+            || before.iter().zip(&*next).any(|(old, new)| !old.serves_as(new))
+        {
+            let resources = next.iter().map(|it| Arc::clone(&it.resource));
+            store.replace(Source::Telemetry, Definitions::of_resources(resources));
+        }
+        self.published.send_replace(next);
+    }
+
+    pub(crate) fn objects(&self) -> watch::Receiver<Objects> {
+        self.published.subscribe()
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = &Status> {
+        self.kinds.iter().map(|it| &it.status)
+    }
+
+    /// Waits until the watches have delivered the resources that exist now. The caller bounds the wait.
+    pub(crate) async fn catch_up(&self) {
+        let wait = async {
+            let readable = self.kinds.iter().filter(|it| it.status.is_readable());
+            let lists = join_all(readable.map(|it| async {
+                first_served(&it.apis).await?.list_metadata(&ListParams::default()).await.ok()
+            }));
+            let mut existing: Vec<_> = lists.await.into_iter().flatten().flatten().collect();
+            existing.retain(|it| it.metadata.deletion_timestamp.is_none());
+            let has_all = |known: &Objects| {
+                let generations: BTreeMap<_, _> =
+                    known.iter().map(|it| (&*it.uid, it.generation())).collect();
+                existing.iter().all(|it| {
+                    generations.get(&*it.uid().unwrap_or_default()).copied()
+                        >= it.metadata.generation
+                })
+            };
+            self.objects().wait_for(has_all).await.ok().map(drop)
+        };
+        self.live_read.share(wait).await;
+    }
+}
