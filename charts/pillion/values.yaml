@@ -31,6 +31,18 @@ sidecarSets:
   # lack the label. If it is not given, it is "" with crds.install and the full name without.
   # class: ""
 
+opentelemetry:
+  # Serves OpenTelemetryCollectors and Instrumentations to the pods that ask.
+  enabled: false
+  # With crds.install, installs Pillion's CRDs for them. Set it to false to keep the operator's.
+  crds: true
+  # Also runs the collectors whose mode is not sidecar. Whoever may create one may then run pods.
+  workloads: false
+  # Allow or Deny: whether a pod may ask for another namespace's resource.
+  crossNamespace: Allow
+  # For resources that name no image. The keys are collector, java, nodejs, python and dotnet.
+  images: {}
+
 # The annotations' prefixes. The first is also the prefix of the namespace labels `required` and
 # `bypass`.
 prefixes: [pillion.dev, injector.tumblr.com]

@@ -10,3 +10,12 @@ these have their defaults here too.
 {{- $provided := list (and (dig "configMaps" true $provides) "configmaps") (and $provides.secrets "secrets") | compact -}}
 {{- dict "dependencies" (dig "enabled" true $preflight) "secrets" (or $preflight.secrets $provides.secrets) "pods" $pods "provided" (ternary $provided list $pods) "grace" ($provides.gracePeriod | default "168h") | toJson -}}
 {{- end }}
+
+{{/* The value opentelemetry with its defaults, as JSON. */}}
+{{- define "pillion.telemetry" -}}
+{{- $telemetry := dict "enabled" false "crds" true "workloads" false "crossNamespace" "Allow" -}}
+{{- range $key, $value := .Values.opentelemetry -}}
+{{- $_ := set $telemetry $key $value -}}
+{{- end -}}
+{{- toJson $telemetry -}}
+{{- end }}

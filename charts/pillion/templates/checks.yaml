@@ -54,6 +54,12 @@
 {{- fail "provides.secrets would be ignored, because watchPods is false" -}}
 {{- end -}}
 
+{{- with include "pillion.telemetry" . | fromJson -}}
+{{- if and .workloads (not .enabled) -}}
+{{- fail "opentelemetry.workloads would be ignored, because opentelemetry.enabled is false" -}}
+{{- end -}}
+{{- end -}}
+
 {{- if and .Values.namespaceSelector (not .Values.watchNamespaces) -}}
 {{- fail "namespaceSelector needs the namespaces' labels, but watchNamespaces is false" -}}
 {{- end -}}

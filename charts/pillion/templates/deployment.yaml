@@ -103,6 +103,17 @@ spec:
             {{- with include "pillion.class" . }}
             - --sidecarset-class={{ . }}
             {{- end }}
+            {{- $telemetry := include "pillion.telemetry" . | fromJson }}
+            {{- if $telemetry.enabled }}
+            - --opentelemetry
+            {{- if $telemetry.workloads }}
+            - --opentelemetry-workloads
+            {{- end }}
+            - --opentelemetry-cross-namespace={{ $telemetry.crossNamespace }}
+            {{- range $name, $image := $telemetry.images }}
+            - {{ printf "--opentelemetry-image=%s=%s" $name $image | quote }}
+            {{- end }}
+            {{- end }}
             - --watch-namespaces={{ if .Values.watchNamespaces }}on{{ else }}off{{ end }}
             {{- with $namespaceSelector }}
             - {{ printf "--namespace-selector=%s" . | quote }}

@@ -100,6 +100,29 @@ subjects:
   resources: [poddisruptionbudgets]
   verbs: [list, watch]
 {{- end }}
+{{- $telemetry := include "pillion.telemetry" . | fromJson }}
+{{- if $telemetry.enabled }}
+- apiGroups: [opentelemetry.io]
+  resources: [opentelemetrycollectors, instrumentations]
+  verbs: [list, watch]
+- apiGroups: [opentelemetry.io]
+  resources: [opentelemetrycollectors/status, instrumentations/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- if $telemetry.workloads }}
+- apiGroups: [""]
+  resources: [configmaps, serviceaccounts, services]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [deployments, daemonsets, statefulsets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
 {{- if .Values.watchNamespaces }}
 - apiGroups: [""]
   resources: [namespaces]

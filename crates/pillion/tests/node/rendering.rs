@@ -44,6 +44,7 @@ fn with_every_option() -> Value {
         "networkPolicy": {"enabled": true},
         "prometheusRule": {"enabled": true},
         "dashboard": {"enabled": true},
+        "opentelemetry": {"enabled": true, "workloads": true, "images": {"python": "p", "java": "j"}},
     })
 }
 
@@ -79,6 +80,8 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         (json!({"namespaceSelector": {"matchExpressions": exists_with_values}}), "take none"),
         (json!({"provides": {"gracePeriod": "7d"}}), "as in 168h"),
         (json!({"provides": {"secrets": true}, "watchPods": false}), "because watchPods is false"),
+        (json!({"opentelemetry": {"workloads": true}}), "because opentelemetry.enabled is false"),
+        (json!({"opentelemetry": {"images": {"go": "a"}}}), "'go'"),
         (json!({"onMissingDependency": "Ignore"}), "/onMissingDependency"),
         (json!({"sidecars": {"a": "name: a", "a.yaml": "name: b"}}), "both stand for the file"),
     ] {
@@ -123,6 +126,22 @@ fn secrets_of_other_namespaces_are_out_of_reach_until_a_value_says_otherwise() {
 }
 
 #[test]
+fn opentelemetrys_crds_and_the_right_to_run_pods_each_have_a_switch() {
+    let granted = |opentelemetry| {
+        let values = json!({"opentelemetry": opentelemetry});
+        let role = objects(&values, "ClusterRole").remove(0).to_string();
+        let crds = objects(&values, "CustomResourceDefinition").len();
+        (crds, role.contains("instrumentations"), role.contains("deployments"))
+    };
+    assert_eq!(granted(json!({})), (1, false, false));
+    assert_eq!(granted(json!({"enabled": true})), (3, true, false));
+    assert_eq!(
+        granted(json!({"enabled": true, "crds": false, "workloads": true})),
+        (1, true, true)
+    );
+}
+
+#[test]
 fn a_release_that_reuses_older_values_gets_the_defaults_of_newer_ones() {
     let newer = [
         "onMissingDependency",
@@ -131,6 +150,7 @@ fn a_release_that_reuses_older_values_gets_the_defaults_of_newer_ones() {
         "watchPods",
         "prometheusRule",
         "dashboard",
+        "opentelemetry",
     ];
     let absent: Value = newer.into_iter().map(|name| (name, Value::Null)).collect();
     assert_eq!(render(&absent), render(&json!({})));

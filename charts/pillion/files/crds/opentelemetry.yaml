@@ -1,0 +1,1084 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: opentelemetrycollectors.opentelemetry.io
+spec:
+  group: opentelemetry.io
+  scope: Namespaced
+  names:
+    kind: OpenTelemetryCollector
+    listKind: OpenTelemetryCollectorList
+    plural: opentelemetrycollectors
+    singular: opentelemetrycollector
+    shortNames:
+    - otelcol
+    - otelcols
+  conversion:
+    strategy: None
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.scale.replicas
+        labelSelectorPath: .status.scale.selector
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+    - name: Version
+      type: string
+      jsonPath: .status.version
+    - name: Ready
+      type: string
+      jsonPath: .status.scale.statusReplicas
+    - name: Valid
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Valid")].status
+    - name: Supported
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Supported")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              mode:
+                type: string
+                enum:
+                - deployment
+                - daemonset
+                - statefulset
+                - sidecar
+              config:
+                x-kubernetes-preserve-unknown-fields: true
+                description: "The collector's configuration: a map, or YAML in a string."
+              image:
+                type: string
+              imagePullPolicy:
+                type: string
+              command:
+                type: array
+                items:
+                  type: string
+              args:
+                type: object
+                additionalProperties:
+                  type: string
+              env:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              envFrom:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              ports:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    port:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 65535
+                    hostPort:
+                      type: integer
+                      format: int32
+                    nodePort:
+                      type: integer
+                      format: int32
+                    name:
+                      type: string
+                    protocol:
+                      type: string
+                    appProtocol:
+                      type: string
+                    targetPort:
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - port
+              resources:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              securityContext:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              lifecycle:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              livenessProbe:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  initialDelaySeconds:
+                    type: integer
+                    format: int32
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                  periodSeconds:
+                    type: integer
+                    format: int32
+                  successThreshold:
+                    type: integer
+                    format: int32
+                  failureThreshold:
+                    type: integer
+                    format: int32
+                  terminationGracePeriodSeconds:
+                    type: integer
+                    format: int32
+              readinessProbe:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  initialDelaySeconds:
+                    type: integer
+                    format: int32
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                  periodSeconds:
+                    type: integer
+                    format: int32
+                  successThreshold:
+                    type: integer
+                    format: int32
+                  failureThreshold:
+                    type: integer
+                    format: int32
+                  terminationGracePeriodSeconds:
+                    type: integer
+                    format: int32
+              startupProbe:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  initialDelaySeconds:
+                    type: integer
+                    format: int32
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                  periodSeconds:
+                    type: integer
+                    format: int32
+                  successThreshold:
+                    type: integer
+                    format: int32
+                  failureThreshold:
+                    type: integer
+                    format: int32
+                  terminationGracePeriodSeconds:
+                    type: integer
+                    format: int32
+              volumeMounts:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              volumes:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              configmaps:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                    mountpath:
+                      type: string
+                  required:
+                  - name
+              initContainers:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              upgradeStrategy:
+                type: string
+                enum:
+                - automatic
+                - none
+              managementState:
+                type: string
+                enum:
+                - managed
+                - unmanaged
+              configVersions:
+                type: integer
+                format: int32
+              additionalContainers:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              affinity:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              priorityClassName:
+                type: string
+              tolerations:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              dnsPolicy:
+                type: string
+              hostAliases:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              hostNetwork:
+                type: boolean
+              hostPID:
+                type: boolean
+              hostUsers:
+                type: boolean
+              nodeSelector:
+                type: object
+                additionalProperties:
+                  type: string
+              podAnnotations:
+                type: object
+                additionalProperties:
+                  type: string
+              podDnsConfig:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              podSecurityContext:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              serviceAccount:
+                type: string
+              shareProcessNamespace:
+                type: boolean
+              terminationGracePeriodSeconds:
+                type: integer
+                format: int64
+              topologySpreadConstraints:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              ipFamilies:
+                type: array
+                items:
+                  type: string
+              ipFamilyPolicy:
+                type: string
+              sessionAffinity:
+                type: string
+              sessionAffinityConfig:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              trafficDistribution:
+                type: string
+              replicas:
+                type: integer
+                format: int32
+                default: 1
+                minimum: 0
+              podDisruptionBudget:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  minAvailable:
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    x-kubernetes-int-or-string: true
+              deploymentUpdateStrategy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              daemonSetUpdateStrategy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              updateStrategy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              volumeClaimTemplates:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              persistentVolumeClaimRetentionPolicy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              podManagementPolicy:
+                type: string
+                enum:
+                - OrderedReady
+                - Parallel
+              serviceName:
+                type: string
+              observability:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  metrics:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      disablePrometheusAnnotations:
+                        type: boolean
+                      enableMetrics:
+                        type: boolean
+                      extraLabels:
+                        x-kubernetes-preserve-unknown-fields: true
+              autoscaler:
+                x-kubernetes-preserve-unknown-fields: true
+              minReplicas:
+                type: integer
+                format: int32
+              maxReplicas:
+                type: integer
+                format: int32
+              targetAllocator:
+                x-kubernetes-preserve-unknown-fields: true
+              ingress:
+                x-kubernetes-preserve-unknown-fields: true
+              httpRoute:
+                x-kubernetes-preserve-unknown-fields: true
+              networkPolicy:
+                x-kubernetes-preserve-unknown-fields: true
+            description: An OpenTelemetry Collector, as a sidecar or as a workload of its own.
+            required:
+            - config
+            x-kubernetes-validations:
+            - rule: self.?mode.orValue('deployment') == oldSelf.?mode.orValue('deployment')
+              message: the mode cannot change; make another resource
+            - rule: "!has(self.additionalContainers) || size(self.additionalContainers) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+              message: additionalContainers needs mode deployment or daemonset or statefulset
+            - rule: "!has(self.priorityClassName) || size(self.priorityClassName) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+              message: priorityClassName needs mode deployment or daemonset or statefulset
+            - rule: "!has(self.tolerations) || size(self.tolerations) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+              message: tolerations needs mode deployment or daemonset or statefulset
+            - rule: "!has(self.volumeClaimTemplates) || size(self.volumeClaimTemplates) == 0 || self.?mode.orValue('deployment') in [\"statefulset\"]"
+              message: volumeClaimTemplates needs mode statefulset
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                format: int64
+                description: The generation that this describes.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: "`Valid`, `Supported`, and for a collector's own workload `Ready`."
+              image:
+                type: string
+                description: The image of a collector's own workload.
+              version:
+                type: string
+                description: That image's tag.
+              scale:
+                type: object
+                properties:
+                  replicas:
+                    type: integer
+                    format: int32
+                    description: How many there are.
+                  selector:
+                    type: string
+                    description: Their label selector.
+                  statusReplicas:
+                    type: string
+                    description: How many are ready, of how many that are wanted.
+                required: []
+                description: That workload's pods.
+              lastValidSpec:
+                type: string
+                description: The last spec that had no error, as JSON. It serves while a later one is broken.
+              lastValidGeneration:
+                type: integer
+                format: int64
+                description: That spec's generation.
+            description: What Pillion makes of the resource.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+  - name: v1alpha1
+    served: true
+    storage: false
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.scale.replicas
+        labelSelectorPath: .status.scale.selector
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+    - name: Version
+      type: string
+      jsonPath: .status.version
+    - name: Ready
+      type: string
+      jsonPath: .status.scale.statusReplicas
+    - name: Valid
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Valid")].status
+    - name: Supported
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Supported")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              mode:
+                type: string
+                enum:
+                - deployment
+                - daemonset
+                - statefulset
+                - sidecar
+              config:
+                x-kubernetes-preserve-unknown-fields: true
+                description: "The collector's configuration: a map, or YAML in a string."
+              image:
+                type: string
+              imagePullPolicy:
+                type: string
+              command:
+                type: array
+                items:
+                  type: string
+              args:
+                type: object
+                additionalProperties:
+                  type: string
+              env:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              envFrom:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              ports:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    port:
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 65535
+                    hostPort:
+                      type: integer
+                      format: int32
+                    nodePort:
+                      type: integer
+                      format: int32
+                    name:
+                      type: string
+                    protocol:
+                      type: string
+                    appProtocol:
+                      type: string
+                    targetPort:
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - port
+              resources:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              securityContext:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              lifecycle:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              livenessProbe:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  initialDelaySeconds:
+                    type: integer
+                    format: int32
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                  periodSeconds:
+                    type: integer
+                    format: int32
+                  successThreshold:
+                    type: integer
+                    format: int32
+                  failureThreshold:
+                    type: integer
+                    format: int32
+                  terminationGracePeriodSeconds:
+                    type: integer
+                    format: int32
+              readinessProbe:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  initialDelaySeconds:
+                    type: integer
+                    format: int32
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                  periodSeconds:
+                    type: integer
+                    format: int32
+                  successThreshold:
+                    type: integer
+                    format: int32
+                  failureThreshold:
+                    type: integer
+                    format: int32
+                  terminationGracePeriodSeconds:
+                    type: integer
+                    format: int32
+              startupProbe:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  initialDelaySeconds:
+                    type: integer
+                    format: int32
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                  periodSeconds:
+                    type: integer
+                    format: int32
+                  successThreshold:
+                    type: integer
+                    format: int32
+                  failureThreshold:
+                    type: integer
+                    format: int32
+                  terminationGracePeriodSeconds:
+                    type: integer
+                    format: int32
+              volumeMounts:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              volumes:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              configmaps:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                    mountpath:
+                      type: string
+                  required:
+                  - name
+              initContainers:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              upgradeStrategy:
+                type: string
+                enum:
+                - automatic
+                - none
+              managementState:
+                type: string
+                enum:
+                - managed
+                - unmanaged
+              configVersions:
+                type: integer
+                format: int32
+              additionalContainers:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              affinity:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              priorityClassName:
+                type: string
+              tolerations:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              dnsPolicy:
+                type: string
+              hostAliases:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              hostNetwork:
+                type: boolean
+              hostPID:
+                type: boolean
+              hostUsers:
+                type: boolean
+              nodeSelector:
+                type: object
+                additionalProperties:
+                  type: string
+              podAnnotations:
+                type: object
+                additionalProperties:
+                  type: string
+              podDnsConfig:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              podSecurityContext:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              serviceAccount:
+                type: string
+              shareProcessNamespace:
+                type: boolean
+              terminationGracePeriodSeconds:
+                type: integer
+                format: int64
+              topologySpreadConstraints:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              ipFamilies:
+                type: array
+                items:
+                  type: string
+              ipFamilyPolicy:
+                type: string
+              sessionAffinity:
+                type: string
+              sessionAffinityConfig:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              trafficDistribution:
+                type: string
+              replicas:
+                type: integer
+                format: int32
+                default: 1
+                minimum: 0
+              podDisruptionBudget:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  minAvailable:
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    x-kubernetes-int-or-string: true
+              deploymentUpdateStrategy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              daemonSetUpdateStrategy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              updateStrategy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              volumeClaimTemplates:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              persistentVolumeClaimRetentionPolicy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              podManagementPolicy:
+                type: string
+                enum:
+                - OrderedReady
+                - Parallel
+              serviceName:
+                type: string
+              observability:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  metrics:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      disablePrometheusAnnotations:
+                        type: boolean
+                      enableMetrics:
+                        type: boolean
+                      extraLabels:
+                        x-kubernetes-preserve-unknown-fields: true
+              autoscaler:
+                x-kubernetes-preserve-unknown-fields: true
+              minReplicas:
+                type: integer
+                format: int32
+              maxReplicas:
+                type: integer
+                format: int32
+              targetAllocator:
+                x-kubernetes-preserve-unknown-fields: true
+              ingress:
+                x-kubernetes-preserve-unknown-fields: true
+              httpRoute:
+                x-kubernetes-preserve-unknown-fields: true
+              networkPolicy:
+                x-kubernetes-preserve-unknown-fields: true
+            description: An OpenTelemetry Collector, as a sidecar or as a workload of its own.
+            required:
+            - config
+            x-kubernetes-validations:
+            - rule: self.?mode.orValue('deployment') == oldSelf.?mode.orValue('deployment')
+              message: the mode cannot change; make another resource
+            - rule: "!has(self.additionalContainers) || size(self.additionalContainers) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+              message: additionalContainers needs mode deployment or daemonset or statefulset
+            - rule: "!has(self.priorityClassName) || size(self.priorityClassName) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+              message: priorityClassName needs mode deployment or daemonset or statefulset
+            - rule: "!has(self.tolerations) || size(self.tolerations) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+              message: tolerations needs mode deployment or daemonset or statefulset
+            - rule: "!has(self.volumeClaimTemplates) || size(self.volumeClaimTemplates) == 0 || self.?mode.orValue('deployment') in [\"statefulset\"]"
+              message: volumeClaimTemplates needs mode statefulset
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                format: int64
+                description: The generation that this describes.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: "`Valid`, `Supported`, and for a collector's own workload `Ready`."
+              image:
+                type: string
+                description: The image of a collector's own workload.
+              version:
+                type: string
+                description: That image's tag.
+              scale:
+                type: object
+                properties:
+                  replicas:
+                    type: integer
+                    format: int32
+                    description: How many there are.
+                  selector:
+                    type: string
+                    description: Their label selector.
+                  statusReplicas:
+                    type: string
+                    description: How many are ready, of how many that are wanted.
+                required: []
+                description: That workload's pods.
+              lastValidSpec:
+                type: string
+                description: The last spec that had no error, as JSON. It serves while a later one is broken.
+              lastValidGeneration:
+                type: integer
+                format: int64
+                description: That spec's generation.
+            description: What Pillion makes of the resource.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: instrumentations.opentelemetry.io
+spec:
+  group: opentelemetry.io
+  scope: Namespaced
+  names:
+    kind: Instrumentation
+    listKind: InstrumentationList
+    plural: instrumentations
+    singular: instrumentation
+    shortNames:
+    - otelinst
+    - otelinsts
+  conversion:
+    strategy: None
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Endpoint
+      type: string
+      jsonPath: .spec.exporter.endpoint
+    - name: Sampler
+      type: string
+      jsonPath: .spec.sampler.type
+    - name: Valid
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Valid")].status
+    - name: Supported
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Supported")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              exporter:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  endpoint:
+                    type: string
+                  tls:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      secretName:
+                        type: string
+                      configMapName:
+                        type: string
+                      ca_file:
+                        type: string
+                      cert_file:
+                        type: string
+                      key_file:
+                        type: string
+              resource:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  resourceAttributes:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  addK8sUIDAttributes:
+                    type: boolean
+              propagators:
+                type: array
+                items:
+                  type: string
+                  enum:
+                  - tracecontext
+                  - baggage
+                  - b3
+                  - b3multi
+                  - jaeger
+                  - xray
+                  - ottrace
+                  - none
+              sampler:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - always_on
+                    - always_off
+                    - traceidratio
+                    - parentbased_always_on
+                    - parentbased_always_off
+                    - parentbased_traceidratio
+                    - jaeger_remote
+                    - parentbased_jaeger_remote
+                    - xray
+                  argument:
+                    type: string
+                x-kubernetes-validations:
+                - rule: "!self.?type.orValue('').endsWith('traceidratio') || self.?argument.orValue('').matches('^(0*([.][0-9]*)?|0*1([.]0*)?|[0-9.]+[eE]-[0-9]+)$')"
+                  message: the argument of a traceidratio sampler is between 0 and 1
+              defaults:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  useLabelsForResourceAttributes:
+                    type: boolean
+              env:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              imagePullPolicy:
+                type: string
+              initContainerSecurityContext:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              java:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  image:
+                    type: string
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeLimitSize:
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeClaimTemplate:
+                    x-kubernetes-preserve-unknown-fields: true
+                  extensions:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        image:
+                          type: string
+                        dir:
+                          type: string
+              nodejs:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  image:
+                    type: string
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resourceRequirements:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeLimitSize:
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeClaimTemplate:
+                    x-kubernetes-preserve-unknown-fields: true
+              python:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  image:
+                    type: string
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resourceRequirements:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeLimitSize:
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeClaimTemplate:
+                    x-kubernetes-preserve-unknown-fields: true
+              dotnet:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  image:
+                    type: string
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resourceRequirements:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeLimitSize:
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumeClaimTemplate:
+                    x-kubernetes-preserve-unknown-fields: true
+              go:
+                x-kubernetes-preserve-unknown-fields: true
+              apacheHttpd:
+                x-kubernetes-preserve-unknown-fields: true
+              nginx:
+                x-kubernetes-preserve-unknown-fields: true
+            description: The agents and the settings that annotated pods get.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+                format: int64
+                description: The generation that this describes.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: "`Valid`, `Supported`, and for a collector's own workload `Ready`."
+              image:
+                type: string
+                description: The image of a collector's own workload.
+              version:
+                type: string
+                description: That image's tag.
+              scale:
+                type: object
+                properties:
+                  replicas:
+                    type: integer
+                    format: int32
+                    description: How many there are.
+                  selector:
+                    type: string
+                    description: Their label selector.
+                  statusReplicas:
+                    type: string
+                    description: How many are ready, of how many that are wanted.
+                required: []
+                description: That workload's pods.
+              lastValidSpec:
+                type: string
+                description: The last spec that had no error, as JSON. It serves while a later one is broken.
+              lastValidGeneration:
+                type: integer
+                format: int64
+                description: That spec's generation.
+            description: What Pillion makes of the resource.
+            x-kubernetes-preserve-unknown-fields: true
