@@ -100,15 +100,17 @@ fn sources(overview: &Overview) -> Vec<Check> {
 }
 
 fn definitions(overview: &Overview) -> Check {
-    match overview
-        .sidecars
-        .iter()
-        .find_map(|it| it.error.as_ref())
-        .or(overview.diagnostics.first().filter(|_| overview.broken > 0))
-    {
-        Some(error) => Check::fail("definitions", "broken-definition", error)
-            .fix("mend it; this lists all that is wrong\npillion status"),
-        None => Check::pass(
+    const FIX: &str = "mend it; this lists all that is wrong\npillion status";
+    let errors = |of_telemetry| {
+        let sidecars = overview.sidecars.iter().filter(move |it| it.is_of_telemetry() == of_telemetry);
+        sidecars.filter_map(|it| it.error.as_ref())
+    };
+    let nameless = overview.diagnostics.first().filter(|_| overview.broken > errors(true).count());
+    match (errors(false).next().or(nameless), errors(true).next()) {
+        (Some(error), _) => Check::fail("definitions", "broken-definition", error).fix(FIX),
+        // Any tenant can write one, and it refuses no pod.
+        (None, Some(error)) => Check::warn("definitions", "broken-definition", error).fix(FIX),
+        (None, None) => Check::pass(
             "definitions",
             format!("{} serving, and none broken", overview.sidecars.len()),
         ),

@@ -16,13 +16,13 @@ use crate::watch::{Status, Watch};
 
 /// The names of the watches, in the order of `KINDS`.
 const SOURCES: [&str; KINDS.len()] = [
-    "collector_configmaps",
-    "collector_serviceaccounts",
-    "collector_deployments",
-    "collector_daemonsets",
-    "collector_statefulsets",
-    "collector_services",
-    "collector_poddisruptionbudgets",
+    "collector-configmaps",
+    "collector-serviceaccounts",
+    "collector-deployments",
+    "collector-daemonsets",
+    "collector-statefulsets",
+    "collector-services",
+    "collector-poddisruptionbudgets",
 ];
 
 pub(super) struct Owned {
