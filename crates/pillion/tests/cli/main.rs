@@ -6,6 +6,7 @@ mod check;
 mod flags;
 mod inject;
 mod limits;
+mod opentelemetry;
 mod reloading;
 mod sets;
 #[expect(dead_code, reason = "some of it is for clusters")]

@@ -4,9 +4,11 @@
 
 mod admission;
 mod certificates;
+mod collectors;
 mod dependencies;
 mod election;
 mod inspection;
+mod opentelemetry;
 mod permissions;
 mod providing;
 mod sidecar_sets;

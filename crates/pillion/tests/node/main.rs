@@ -12,6 +12,7 @@ mod installing;
 mod manual;
 mod migration;
 mod monitoring;
+mod opentelemetry;
 mod outage;
 mod release;
 mod rendering;

@@ -10,14 +10,17 @@ use super::{find, run};
 
 /// Installs a control plane's programs and the packages `more` in `prefix/bin`.
 pub(super) fn install(version: &str, more: &[&str], prefix: &Path) -> Result<()> {
+    // conda-forge does not build every patch release.
+    let minor = version.rsplit_once('.').map_or(version, |(minor, _)| minor);
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={minor}"));
+    create(&[&["etcd", &server, &client], more].concat(), prefix)
+}
+
+pub(super) fn create(packages: &[&str], prefix: &Path) -> Result<()> {
     let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| find(&path, name));
     let mut command =
         Command::new(installer.context("micromamba, mamba and conda are not in PATH")?);
-    // conda-forge does not build every patch release.
-    let minor = version.rsplit_once('.').map_or(version, |(minor, _)| minor);
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
-    command.arg("--prefix").arg(prefix).arg("etcd").args(more);
-    command.args(["server", "client"].map(|part| format!("kubernetes-{part}={minor}")));
-    run(&mut command).map(drop)
+    run(command.arg("--prefix").arg(prefix).args(packages)).map(drop)
 }

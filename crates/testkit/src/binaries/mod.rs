@@ -3,6 +3,7 @@
 mod conda;
 mod debian;
 mod node;
+mod python;
 mod release;
 
 use std::env;
@@ -13,6 +14,7 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow};
 
 pub use self::node::NodeBinaries;
+pub use self::python::PythonAgent;
 use crate::Output;
 
 /// What is fetched, unless an API server that is installed already calls for its own version.

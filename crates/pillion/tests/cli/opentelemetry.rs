@@ -1,0 +1,62 @@
+//! OpenTelemetry's resources on the command line.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const EXAMPLE: &str = "examples/opentelemetry.yaml";
+
+fn example() -> String {
+    include_str!("../../../../examples/opentelemetry.yaml").to_owned()
+}
+
+#[test]
+fn the_charts_crds_are_current() {
+    let stored = include_str!("../../../../charts/pillion/files/crds/opentelemetry.yaml");
+    assert!(
+        pillion(&["crds", "--opentelemetry"], "").1.stdout == stored,
+        "write the output of `pillion crds --opentelemetry` to charts/pillion/files/crds/opentelemetry.yaml"
+    );
+}
+
+#[test]
+fn the_example_gets_a_collector_and_an_agent_and_only_once() {
+    let image = "--opentelemetry-image=python=mirror.test/python:1";
+    let args = ["inject", "-s", EXAMPLE, "-o", "json", image];
+    let once = pillion(&args, example()).1.json().unwrap();
+    let added = once["items"][2]["spec"]["initContainers"].as_array().unwrap();
+    let names: Vec<&Value> = added.iter().map(|it| &it["name"]).collect();
+    assert_eq!(names, ["otc-container", "opentelemetry-auto-instrumentation-python"]);
+    assert_eq!(added[1]["image"], "mirror.test/python:1");
+    assert_eq!(pillion(&args, once.to_string()).1.json().unwrap(), once);
+
+    let (code, checked) = pillion(&["check", "--strict", EXAMPLE], "");
+    assert_eq!((code, &*checked.stdout), (0, ""));
+}
+
+#[test]
+fn a_pipeline_gets_no_manifest_that_lacks_a_broken_collector() {
+    let broken = example().replace("exporters: [debug]", "exporters: [debgu]");
+    let (code, output) = pillion(&["inject", "-s", "-", "-f", EXAMPLE], &broken);
+    assert_eq!((code, &*output.stdout), (1, ""));
+    let (code, checked) = pillion(&["check", "-"], &broken);
+    assert_eq!(code, 1);
+    for printed in [output.stderr, checked.stdout] {
+        assert_holds(&printed, ":17:49: ");
+        assert_holds(&printed, "debgu");
+    }
+}
+
+#[test]
+fn another_namespaces_resource_can_be_ruled_out() {
+    let asking = example().replace(r#"inject: "true""#, "inject: platform/local");
+    let inject = |policy| {
+        let flag = format!("--opentelemetry-cross-namespace={policy}");
+        pillion(&["inject", "-s", EXAMPLE, &flag], &asking).1
+    };
+    assert_holds(&inject("Allow").stdout, "name: otc-container");
+    let denied = inject("Deny");
+    assert!(!denied.stdout.contains("name: otc-container"));
+    assert_holds(&denied.stdout, "name: opentelemetry-auto-instrumentation-python");
+    assert_holds(&denied.stderr, "only its own namespace's resources");
+}
