@@ -102,7 +102,8 @@ fn sources(overview: &Overview) -> Vec<Check> {
 fn definitions(overview: &Overview) -> Check {
     const FIX: &str = "mend it; this lists all that is wrong\npillion status";
     let errors = |of_telemetry| {
-        let sidecars = overview.sidecars.iter().filter(move |it| it.is_of_telemetry() == of_telemetry);
+        let sidecars =
+            overview.sidecars.iter().filter(move |it| it.is_of_telemetry() == of_telemetry);
         sidecars.filter_map(|it| it.error.as_ref())
     };
     let nameless = overview.diagnostics.first().filter(|_| overview.broken > errors(true).count());

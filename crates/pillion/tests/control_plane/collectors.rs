@@ -8,7 +8,8 @@ use crate::support::*;
 use crate::{kubectl, serve};
 
 const KINDS: &str = "deploy,ds,sts,svc,cm,sa,pdb";
-const TEMPLATE_HASH: &str = "/spec/template/metadata/annotations/opentelemetry-operator-config~1sha256";
+const TEMPLATE_HASH: &str =
+    "/spec/template/metadata/annotations/opentelemetry-operator-config~1sha256";
 
 fn start() -> (ControlPlane, Server) {
     let cluster = with_crds();
@@ -32,7 +33,8 @@ fn run(cluster: &ControlPlane, name: &str, spec: &Value) {
 /// As kubectl names them, with a ConfigMap's hash left out.
 fn objects(cluster: &ControlPlane, name: &str) -> Vec<String> {
     let command = format!("get {KINDS} -l app.kubernetes.io/instance=default.{name} -o name");
-    let unhashed = |it: &str| if it.starts_with("configmap/") { "configmap" } else { it }.to_owned();
+    let unhashed =
+        |it: &str| if it.starts_with("configmap/") { "configmap" } else { it }.to_owned();
     kubectl(cluster, &command).lines().map(unhashed).collect()
 }
 
@@ -51,7 +53,9 @@ fn each_mode_gets_its_objects_which_go_with_the_resource() {
         let mut expected = vec![format!("{mode}.apps/{mode}-collector")];
         expected.extend(services.map(|suffix| format!("service/{mode}-collector{suffix}")));
         expected.extend(["configmap".to_owned(), format!("serviceaccount/{mode}-collector")]);
-        expected.extend((mode != "daemonset").then(|| format!("poddisruptionbudget.policy/{mode}-collector")));
+        expected.extend(
+            (mode != "daemonset").then(|| format!("poddisruptionbudget.policy/{mode}-collector")),
+        );
         assert_eq!(objects(&cluster, mode), expected);
     }
     let message = wait_for_condition(&cluster, "otelcol/deployment", ("Ready", "PodsNotReady"));
@@ -131,7 +135,10 @@ fn an_object_that_the_resource_does_not_own_is_left_alone() {
     let message = wait_for_condition(&cluster, "otelcol/otel", ("Ready", "NotOwned"));
     assert_holds(&message, "Deployment otel-collector exists and is not this resource's");
     let after = cluster.get("deploy/otel-collector").unwrap();
-    assert_eq!((&after["spec"], &after["metadata"]["ownerReferences"]), (&theirs["spec"], &Value::Null));
+    assert_eq!(
+        (&after["spec"], &after["metadata"]["ownerReferences"]),
+        (&theirs["spec"], &Value::Null)
+    );
 
     kubectl(&cluster, "delete deploy/otel-collector");
     wait_for_condition(&cluster, "otelcol/otel", ("Ready", "PodsNotReady"));

@@ -83,11 +83,15 @@ fn the_crds_refuse_what_they_can_and_no_version_erases_the_others_config() {
         let name = resource["metadata"]["name"].as_str().unwrap();
         let through_other = format!("opentelemetrycollectors.{other}.opentelemetry.io/{name}");
         kubectl(&cluster, &format!("label {through_other} touched=yes"));
-        assert_eq!(cluster.get(&through_other).unwrap()["spec"]["config"], resource["spec"]["config"]);
+        assert_eq!(
+            cluster.get(&through_other).unwrap()["spec"]["config"],
+            resource["spec"]["config"]
+        );
     }
 
     let agents = |spec: Value| json!({"apiVersion": "opentelemetry.io/v1alpha1", "kind": "Instrumentation", "metadata": {"name": "agents"}, "spec": spec});
-    let ratio = |argument| agents(json!({"sampler": {"type": "traceidratio", "argument": argument}}));
+    let ratio =
+        |argument| agents(json!({"sampler": {"type": "traceidratio", "argument": argument}}));
     for (resource, fault) in [
         (collector("new", &json!({"mode": "sidecar"})), "the mode cannot change"),
         (collector("a", &json!({"mode": "job"})), "spec.mode: Unsupported value"),
@@ -144,7 +148,8 @@ fn status_tells_of_what_is_not_done_and_of_pods_that_an_edit_leaves_behind() {
     wait_for_condition(&cluster, "otelcol/gateway", ("Supported", "WorkloadsOff"));
     assert_eq!(cluster.get("deployments").unwrap()["items"], json!([]));
 
-    let spec = json!({"mode": "sidecar", "targetAllocator": {"enabled": true}, "nodeSelectr": {"a": "b"}});
+    let spec =
+        json!({"mode": "sidecar", "targetAllocator": {"enabled": true}, "nodeSelectr": {"a": "b"}});
     apply(&cluster, &collector("odd", &spec)).text().unwrap();
     let message = wait_for_condition(&cluster, "otelcol/odd", ("Supported", "FieldsIgnored"));
     assert_holds(&message, "targetAllocator.enabled");
@@ -163,7 +168,10 @@ fn status_tells_of_what_is_not_done_and_of_pods_that_an_edit_leaves_behind() {
         let counted = all.filter(|it| it["name"].as_str().unwrap().starts_with("otel"));
         counted.map(|it| json!([it["name"], it["current"], it["stale"]])).collect::<Value>()
     };
-    assert_eq!(states(), json!([["otelcol/default/local", 1, 0], ["otelinst/default/agents", 1, 0]]));
+    assert_eq!(
+        states(),
+        json!([["otelcol/default/local", 1, 0], ["otelinst/default/agents", 1, 0]])
+    );
     kubectl(&cluster, r#"patch otelcol local --type=merge -p {"spec":{"image":"collector:2"}}"#);
     let after = json!([["otelcol/default/local", 0, 1], ["otelinst/default/agents", 1, 0]]);
     wait_until("the pod to be stale", || Ok(states() == after)).unwrap();

@@ -27,7 +27,8 @@ impl PythonAgent {
         let prefix = cached(&format!("python-agent-{VERSION}"), &files, |prefix| {
             conda::create(&["python=3.12", "pip"], prefix)?;
             let mut pip = Command::new(prefix.join("bin/python"));
-            pip.args(["-m", "pip", "install", "--no-compile", "--target"]).arg(prefix.join("agent"));
+            pip.args(["-m", "pip", "install", "--no-compile", "--target"])
+                .arg(prefix.join("agent"));
             let pinned = ["distro", "instrumentation-urllib"];
             pip.args(pinned.map(|name| format!("opentelemetry-{name}=={VERSION}")));
             run(pip.arg("opentelemetry-exporter-otlp-proto-http")).map(drop)

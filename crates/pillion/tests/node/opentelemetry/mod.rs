@@ -71,7 +71,9 @@ fn a_collector_is_accepted_and_runs_while_no_webhook_can_be_reached() {
     cluster.install(&json!({"opentelemetry": telemetry, "webhook": {"timeoutSeconds": 2}}));
     wait_for_crds(&cluster);
     cluster.shell(FIREWALL);
-    let is_cut_off = || assert_holds(&cluster.refusal(&requesting("default", "logger")), "failed calling webhook");
+    let is_cut_off = || {
+        assert_holds(&cluster.refusal(&requesting("default", "logger")), "failed calling webhook")
+    };
     is_cut_off();
 
     apply(&cluster, GATEWAY);
@@ -81,7 +83,8 @@ fn a_collector_is_accepted_and_runs_while_no_webhook_can_be_reached() {
     let ports = service["spec"]["ports"].as_array().unwrap().iter();
     let ports: Value = ports.map(|it| json!([it["name"], it["port"]])).collect();
     assert_eq!(ports, json!([["otlp-grpc", 4317], ["otlp-http", 4318]]));
-    let mounted = cluster.run("exec deployment/otel-collector -- cat /conf/collector.yaml").unwrap();
+    let mounted =
+        cluster.run("exec deployment/otel-collector -- cat /conf/collector.yaml").unwrap();
     assert_holds(&mounted, "endpoint: 0.0.0.0:4318");
     is_cut_off();
 }

@@ -70,7 +70,8 @@ fn store_resources(cluster: &Cluster) {
     let mut both = crd("OpenTelemetryCollector", &[new, old]);
     both["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": dead_service()}});
     cluster.apply(&both).unwrap();
-    let sidecar = include_str!("../../../../../examples/opentelemetry.yaml").rsplit_once("---").unwrap().0;
+    let sidecar =
+        include_str!("../../../../../examples/opentelemetry.yaml").rsplit_once("---").unwrap().0;
     wait_until("v1beta1 to be stored", || {
         Ok(cluster.kubectl(&["apply", "--validate=false", "--filename=-"], sidecar)?.succeeded())
     })
@@ -98,7 +99,12 @@ fn the_operators_resources_are_taken_over_whole_while_its_webhooks_are_dead() {
     let unreadable = cluster.get("opentelemetrycollectors.v1beta1.opentelemetry.io/otel");
     assert_holds(&format!("{:#}", unreadable.unwrap_err()), "conversion webhook");
     let stored = [("v1alpha1", "otel"), ("v1beta1", "local")].map(|(version, name)| {
-        (name, cluster.get(&format!("opentelemetrycollectors.{version}.opentelemetry.io/{name}")).unwrap())
+        (
+            name,
+            cluster
+                .get(&format!("opentelemetrycollectors.{version}.opentelemetry.io/{name}"))
+                .unwrap(),
+        )
     });
     let workload = cluster.get("deployment/otel-collector").unwrap();
 
@@ -110,13 +116,22 @@ fn the_operators_resources_are_taken_over_whole_while_its_webhooks_are_dead() {
     for (name, mut before) in stored {
         let after = cluster.get(&format!("otelcol/{name}")).unwrap();
         before["spec"]["replicas"] = json!(1);
-        assert_eq!((&after["metadata"]["uid"], &after["spec"]), (&before["metadata"]["uid"], &before["spec"]));
+        assert_eq!(
+            (&after["metadata"]["uid"], &after["spec"]),
+            (&before["metadata"]["uid"], &before["spec"])
+        );
     }
-    assert_eq!(cluster.get("otelcol/otel").unwrap()["metadata"]["finalizers"], json!(["example.test/keep"]));
+    assert_eq!(
+        cluster.get("otelcol/otel").unwrap()["metadata"]["finalizers"],
+        json!(["example.test/keep"])
+    );
     let after = cluster.get("deployment/otel-collector").unwrap();
     assert_eq!(after["metadata"]["uid"], workload["metadata"]["uid"]);
     let container = &after["spec"]["template"]["spec"]["containers"][0];
-    assert!(container["image"] == APP && !container.to_string().contains("OBSOLETE"), "{container}");
+    assert!(
+        container["image"] == APP && !container.to_string().contains("OBSOLETE"),
+        "{container}"
+    );
 
     let asking = json!({"sidecar.opentelemetry.io/inject": "true", "instrumentation.opentelemetry.io/inject-java": "true"});
     wait_until("both to be injected", || {
