@@ -364,15 +364,15 @@ spec:
             required:
             - config
             x-kubernetes-validations:
-            - rule: self.?mode.orValue('deployment') == oldSelf.?mode.orValue('deployment')
+            - rule: "(has(self.mode) ? self.mode : 'deployment') == (has(oldSelf.mode) ? oldSelf.mode : 'deployment')"
               message: the mode cannot change; make another resource
-            - rule: "!has(self.additionalContainers) || size(self.additionalContainers) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+            - rule: "!has(self.additionalContainers) || size(self.additionalContainers) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
               message: additionalContainers needs mode deployment or daemonset or statefulset
-            - rule: "!has(self.priorityClassName) || size(self.priorityClassName) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+            - rule: "!has(self.priorityClassName) || size(self.priorityClassName) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
               message: priorityClassName needs mode deployment or daemonset or statefulset
-            - rule: "!has(self.tolerations) || size(self.tolerations) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+            - rule: "!has(self.tolerations) || size(self.tolerations) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
               message: tolerations needs mode deployment or daemonset or statefulset
-            - rule: "!has(self.volumeClaimTemplates) || size(self.volumeClaimTemplates) == 0 || self.?mode.orValue('deployment') in [\"statefulset\"]"
+            - rule: "!has(self.volumeClaimTemplates) || size(self.volumeClaimTemplates) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"statefulset\"]"
               message: volumeClaimTemplates needs mode statefulset
           status:
             type: object
@@ -406,7 +406,6 @@ spec:
                   statusReplicas:
                     type: string
                     description: How many are ready, of how many that are wanted.
-                required: []
                 description: That workload's pods.
               lastValidSpec:
                 type: string
@@ -767,15 +766,15 @@ spec:
             required:
             - config
             x-kubernetes-validations:
-            - rule: self.?mode.orValue('deployment') == oldSelf.?mode.orValue('deployment')
+            - rule: "(has(self.mode) ? self.mode : 'deployment') == (has(oldSelf.mode) ? oldSelf.mode : 'deployment')"
               message: the mode cannot change; make another resource
-            - rule: "!has(self.additionalContainers) || size(self.additionalContainers) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+            - rule: "!has(self.additionalContainers) || size(self.additionalContainers) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
               message: additionalContainers needs mode deployment or daemonset or statefulset
-            - rule: "!has(self.priorityClassName) || size(self.priorityClassName) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+            - rule: "!has(self.priorityClassName) || size(self.priorityClassName) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
               message: priorityClassName needs mode deployment or daemonset or statefulset
-            - rule: "!has(self.tolerations) || size(self.tolerations) == 0 || self.?mode.orValue('deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
+            - rule: "!has(self.tolerations) || size(self.tolerations) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"deployment\",\"daemonset\",\"statefulset\"]"
               message: tolerations needs mode deployment or daemonset or statefulset
-            - rule: "!has(self.volumeClaimTemplates) || size(self.volumeClaimTemplates) == 0 || self.?mode.orValue('deployment') in [\"statefulset\"]"
+            - rule: "!has(self.volumeClaimTemplates) || size(self.volumeClaimTemplates) == 0 || (has(self.mode) ? self.mode : 'deployment') in [\"statefulset\"]"
               message: volumeClaimTemplates needs mode statefulset
           status:
             type: object
@@ -809,7 +808,6 @@ spec:
                   statusReplicas:
                     type: string
                     description: How many are ready, of how many that are wanted.
-                required: []
                 description: That workload's pods.
               lastValidSpec:
                 type: string
@@ -932,7 +930,7 @@ spec:
                   argument:
                     type: string
                 x-kubernetes-validations:
-                - rule: "!self.?type.orValue('').endsWith('traceidratio') || self.?argument.orValue('').matches('^(0*([.][0-9]*)?|0*1([.]0*)?|[0-9.]+[eE]-[0-9]+)$')"
+                - rule: "!has(self.type) || !self.type.endsWith('traceidratio') || !has(self.argument) || self.argument == '' || self.argument.matches('^(0*([.][0-9]*)?|0*1([.]0*)?|[0-9.]+[eE]-[0-9]+)$')"
                   message: the argument of a traceidratio sampler is between 0 and 1
               defaults:
                 type: object
@@ -1071,7 +1069,6 @@ spec:
                   statusReplicas:
                     type: string
                     description: How many are ready, of how many that are wanted.
-                required: []
                 description: That workload's pods.
               lastValidSpec:
                 type: string

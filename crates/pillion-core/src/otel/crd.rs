@@ -89,7 +89,8 @@ fn rule(rule: &str, message: &str) -> Value {
 }
 
 fn collector_spec() -> Value {
-    let mode = |spec: &str| format!("{spec}.?mode.orValue('deployment')");
+    // The API server cannot bound the cost of `orValue`, and would refuse the CRD.
+    let mode = |spec: &str| format!("(has({spec}.mode) ? {spec}.mode : 'deployment')");
     let mut rules = vec![rule(
         &format!("{} == {}", mode("self"), mode("oldSelf")),
         "the mode cannot change; make another resource",
@@ -130,8 +131,9 @@ fn collector_spec() -> Value {
 }
 
 fn instrumentation_spec() -> Value {
-    let is_ratio = "!self.?type.orValue('').endsWith('traceidratio') \
-        || self.?argument.orValue('').matches('^(0*([.][0-9]*)?|0*1([.]0*)?|[0-9.]+[eE]-[0-9]+)$')";
+    let is_ratio = "!has(self.type) || !self.type.endsWith('traceidratio') \
+        || !has(self.argument) || self.argument == '' \
+        || self.argument.matches('^(0*([.][0-9]*)?|0*1([.]0*)?|[0-9.]+[eE]-[0-9]+)$')";
     let constraints = json!({
         "description": "The agents and the settings that annotated pods get.",
         "properties": {

@@ -16,6 +16,8 @@ fn make_structural(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     keywords.retain(|key, value| match key.as_str() {
         "$schema" | "title" | "default" | "nullable" => false,
+        // The API server drops it.
+        "required" => value.as_array().is_none_or(|names| !names.is_empty()),
         "format" => !value.as_str().is_some_and(|it| it.starts_with("uint")),
         _ => true,
     });

@@ -65,7 +65,10 @@ fn admit(cluster: &ControlPlane, annotations: Value) -> Value {
 
 fn sidecar(cluster: &ControlPlane) -> Value {
     let pod = admit(cluster, json!({"sidecar.opentelemetry.io/inject": "true"}));
-    pod["spec"]["initContainers"][0].clone()
+    let mut container = pod["spec"]["initContainers"][0].clone();
+    // The token's volume has a random name.
+    container["volumeMounts"].take();
+    container
 }
 
 fn port_numbers(container: &Value) -> Vec<u64> {
@@ -76,6 +79,10 @@ fn port_numbers(container: &Value) -> Vec<u64> {
 #[test]
 fn the_crds_refuse_what_they_can_and_no_version_erases_the_others_config() {
     let cluster = with_crds();
+    for crd in pillion_core::otel::crds() {
+        let stored = cluster.get(&format!("crd/{}", crd["metadata"]["name"].as_str().unwrap()));
+        assert!(stored.unwrap()["spec"] == crd["spec"], "Helm and GitOps tools would see drift");
+    }
     let mut old = collector("old", &json!({"config": "receivers:\n  otlp:\n"}));
     old["apiVersion"] = json!("opentelemetry.io/v1alpha1");
     for (resource, other) in [(old, "v1beta1"), (collector("new", &json!({})), "v1alpha1")] {

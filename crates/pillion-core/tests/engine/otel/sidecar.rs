@@ -49,7 +49,7 @@ service:
       - pull:
           exporter:
             prometheus:
-              host: 0.0.0.0
+              host: \"0.0.0.0\"
               port: 8888
   pipelines:
     traces:
