@@ -31,6 +31,7 @@ pub mod sidecar;
 pub mod syntax;
 pub mod text;
 
+mod entries;
 mod hot;
 mod image;
 mod json;

@@ -79,6 +79,31 @@ pub(crate) const DATA_KEY: Syntax = Syntax {
     rule: "use up to 253 letters, digits and - _ . that do not start with two dots",
 };
 
+/// The path of a `hostPath` volume.
+pub(crate) const HOST_PATH: Syntax = Syntax {
+    what: "host path",
+    allows: |text| !text.split('/').any(|step| step == ".."),
+    rule: "it may not have a step of two dots",
+};
+
+/// Its type.
+pub(crate) const HOST_PATH_TYPE: Syntax = Syntax {
+    what: "type of host path",
+    allows: |text| {
+        let types = [
+            "DirectoryOrCreate",
+            "Directory",
+            "FileOrCreate",
+            "File",
+            "Socket",
+            "CharDevice",
+            "BlockDevice",
+        ];
+        types.contains(&text)
+    },
+    rule: "use DirectoryOrCreate, Directory, FileOrCreate, File, Socket, CharDevice or BlockDevice",
+};
+
 fn is_lower_case_word(text: &str) -> bool {
     is_word(text, &['-']) && !text.contains(|c: char| c.is_ascii_uppercase())
 }

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use pillion_core::check::{Check, Finding, Rule};
+use pillion_core::check::{Check, Finding, Rule, Summary};
 use pillion_core::diagnostic::Severity;
 use pillion_server::{Files, manifest_files};
 use serde_json::{Value, json};
@@ -15,12 +15,13 @@ use crate::definitions::StandardInput;
 use crate::inject::input::unreadable;
 use crate::injection_flags::InjectionFlags;
 use crate::report::{Format, count};
-use crate::{Verdict, terminal};
+use crate::{Verdict, static_pods, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
   pillion check sidecars/ manifests/
-  helm template ./chart | pillion check sidecars/ -";
+  helm template ./chart | pillion check sidecars/ -
+  pillion check --static /etc/kubernetes/manifests";
 
 /// Find mistakes in definitions and manifests, with no cluster
 #[derive(Args)]
@@ -29,6 +30,10 @@ pub(crate) struct Flags {
     /// Files, and folders at any depth, of definitions and manifests; - is standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+
+    /// The paths are static pods' files, or folders that a kubelet reads
+    #[arg(long)]
+    r#static: bool,
 
     /// The namespace of objects that state none
     #[arg(short, long, value_name = "NAME", default_value = "default")]
@@ -54,7 +59,14 @@ pub(crate) struct Flags {
     injection: InjectionFlags,
 }
 
-pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
+/// How many files there are, and what is found in them.
+fn inspect(flags: &Flags) -> anyhow::Result<(usize, Summary)> {
+    if flags.r#static {
+        let (files, summary) =
+            static_pods::check(&flags.paths, |it| is_excluded(&flags.exclude, it))?;
+        ensure!(files > 0, "there is no file to check");
+        return Ok((files, summary));
+    }
     let mut reader = Reader { excluded: flags.exclude.clone(), ..Reader::default() };
     for path in &flags.paths {
         reader.path(path).with_context(|| unreadable(path))?;
@@ -62,13 +74,17 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     ensure!(reader.files > 0, "there is no .yaml, .yml or .json file to check");
     let mut settings = flags.injection.settings();
     settings.annotate_warnings = false;
-    let mut summary = reader.check.finish(&settings, &flags.namespace);
+    Ok((reader.files, reader.check.finish(&settings, &flags.namespace)))
+}
+
+pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
+    let (files, mut summary) = inspect(flags)?;
     summary.findings.retain(|finding| !flags.allow.contains(&finding.rule));
 
     let findings = &summary.findings;
     let errors = findings.iter().filter(|it| it.diagnostic.severity == Severity::Error).count();
-    let (files, definitions, pods, warnings) =
-        (reader.files, summary.definitions, summary.pods, findings.len() - errors);
+    let (definitions, pods, warnings) =
+        (summary.definitions, summary.pods, findings.len() - errors);
     terminal::result(&match flags.output {
         Format::Text => findings.iter().map(|it| it.to_string() + "\n").collect(),
         Format::Json => {
@@ -77,7 +93,7 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
             format!("{report:#}\n")
         }
     })?;
-    if definitions == 0 && pods > 0 {
+    if definitions == 0 && pods > 0 && !flags.r#static {
         terminal::note("no definitions are among the files, so the pods' requests were not tried");
     }
     let [files, definitions, pods, error_count, warning_count] = [
@@ -88,9 +104,8 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
         (warnings, "warning"),
     ]
     .map(|(number, noun)| count(number, noun));
-    terminal::note(format_args!(
-        "checked {definitions} and {pods} in {files}: {error_count}, {warning_count}"
-    ));
+    let checked = if flags.r#static { pods } else { format!("{definitions} and {pods}") };
+    terminal::note(format_args!("checked {checked} in {files}: {error_count}, {warning_count}"));
     Ok(if errors > 0 || (flags.strict && warnings > 0) {
         Verdict::Refusal
     } else {

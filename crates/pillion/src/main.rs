@@ -8,9 +8,11 @@ mod doctor;
 mod explain;
 mod inject;
 mod injection_flags;
+mod krm;
 mod report;
 mod rollout;
 mod serve;
+mod static_pods;
 mod status;
 mod terminal;
 
@@ -31,6 +33,7 @@ struct Cli {
 enum Command {
     Serve(Box<serve::Flags>),
     Inject(Box<inject::Flags>),
+    Krm(krm::Flags),
     Check(Box<check::Flags>),
     Explain(explain::Flags),
     Status(status::Flags),
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Serve(flags) => serve::run(*flags),
         Command::Inject(flags) => inject::run(&flags),
+        Command::Krm(flags) => krm::run(&flags),
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
         Command::Status(flags) => status::run(&flags),

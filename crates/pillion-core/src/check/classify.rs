@@ -2,6 +2,7 @@
 
 use crate::diagnostic::Report;
 use crate::document::{self, Kind, Node};
+use crate::formats::kubeadm;
 use crate::otel;
 
 const LISTS: [&str; 7] = [
@@ -30,7 +31,7 @@ const USUAL_LABELS: [&str; 2] = ["pillion", "k8s-sidecar-injector"];
 pub(super) fn holds_definitions(root: &Node) -> bool {
     match root.text("kind") {
         Some("SidecarSet") => true,
-        _ if otel::Kind::of(root).is_some() => true,
+        _ if otel::Kind::of(root).is_some() || kubeadm::is_part(root) => true,
         Some("ConfigMap") => {
             let labels = root.get("metadata").and_then(|it| it.get("labels"));
             let texts = root.get("data").into_iter().flat_map(Node::fields);

@@ -26,7 +26,21 @@ impl Rule {
     pub(super) const MISSING: Self = Self("missing-dependency");
     pub(super) const REMARK: Self = Self("remark");
 
-    /// Every rule.
+    pub(super) const UNUSED_VOLUME: Self = Self("unused-volume");
+    pub(crate) const UNMOUNTED_PATH: Self = Self("unmounted-path");
+    pub(super) const FORBIDDEN_REFERENCE: Self = Self("forbidden-reference");
+    /// Two files of one folder define the same static pod.
+    pub const DUPLICATE_POD: Self = Self("duplicate-pod");
+
+    /// The rules that only static pods have.
+    pub const STATIC: &[Self] = &[
+        Self::UNUSED_VOLUME,
+        Self::UNMOUNTED_PATH,
+        Self::FORBIDDEN_REFERENCE,
+        Self::DUPLICATE_POD,
+    ];
+
+    /// Every other rule.
     pub const ALL: [Self; 12] = [
         Self::INVALID,
         Self::MISSPELT,
@@ -52,8 +66,9 @@ impl FromStr for Rule {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|rule| rule.0 == name);
-        found.ok_or_else(|| format!("the rules are {}", Self::ALL.map(Self::as_str).join(", ")))
+        let names: Vec<_> = Self::ALL.iter().chain(Self::STATIC).map(|rule| rule.0).collect();
+        let found = names.iter().find(|it| **it == name).map(|it| Self(it));
+        found.ok_or_else(|| format!("the rules are {}", names.join(", ")))
     }
 }
 
@@ -80,6 +95,14 @@ impl Finding {
             diagnostic.severity = Severity::Error;
         }
         Self { rule, diagnostic }
+    }
+
+    /// What findings are sorted by.
+    pub(super) fn place(&self) -> (String, Option<(usize, usize)>) {
+        (
+            self.diagnostic.origin.to_string(),
+            self.diagnostic.position.map(|at| (at.line, at.column)),
+        )
     }
 
     /// For programs.

@@ -4,6 +4,7 @@ mod classify;
 mod embedded;
 mod finding;
 mod namespaces;
+mod static_pods;
 mod workloads;
 
 use std::collections::HashSet;
@@ -12,6 +13,8 @@ use embedded::Embedded;
 pub use finding::{Finding, Rule};
 use indexmap::IndexSet;
 use namespaces::Contents;
+pub use static_pods::StaticCheck;
+pub(crate) use static_pods::{ONE_POD, inspect as inspect_static_pod};
 use workloads::Inspector;
 
 use crate::catalog::{Catalog, Definition, Definitions, Good};
@@ -126,9 +129,7 @@ impl Check {
                 finding
             })
             .collect();
-        findings.sort_by_cached_key(|Finding { diagnostic: it, .. }| {
-            (it.origin.to_string(), it.position.map(|at| (at.line, at.column)))
-        });
+        findings.sort_by_cached_key(Finding::place);
         Summary {
             findings: findings.into_iter().collect(),
             definitions: catalog.definitions().count()

@@ -1,4 +1,4 @@
-//! Bytes to text: UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it.
+//! Bytes to text and back: UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it.
 
 use std::borrow::Cow;
 
@@ -20,6 +20,17 @@ pub(super) fn decode<'a>(
             "found a NUL character; save the file as UTF-8, or as UTF-16 with a byte order mark",
         )),
         None => Ok(text),
+    }
+}
+
+/// `text` in the encoding of `model`, with a byte order mark if that has one.
+pub(super) fn encode_like(text: &str, model: &[u8]) -> Vec<u8> {
+    let units = [0xFEFF].into_iter().chain(text.encode_utf16());
+    match model {
+        [0xFF, 0xFE, ..] => units.flat_map(u16::to_le_bytes).collect(),
+        [0xFE, 0xFF, ..] => units.flat_map(u16::to_be_bytes).collect(),
+        [0xEF, 0xBB, 0xBF, ..] => ["\u{FEFF}", text].concat().into(),
+        _ => text.into(),
     }
 }
 

@@ -1,9 +1,10 @@
-//! Reads YAML and JSON as kubectl does, keeping each value's position, and writes YAML.
+//! Reads YAML and JSON as kubectl does, keeping each value's position, and writes and edits them.
 //!
 //! Every input goes through here. Serde's YAML crates each differ from kubectl somewhere (`0444`,
 //! `yes`, merge keys), and lose the positions that diagnostics need, so this module builds its
 //! own tree from a parser's events.
 
+mod edit;
 mod encoding;
 mod json;
 mod node;
@@ -12,6 +13,7 @@ mod scalar;
 mod write;
 mod yaml;
 
+pub use edit::rewrite;
 pub(crate) use json::cause as json_error_cause;
 pub(crate) use node::{Field, Fields, Kind, Node};
 pub(crate) use salvage::{Damaged, read_each};

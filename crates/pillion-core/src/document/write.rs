@@ -28,12 +28,12 @@ fn reads_back(text: &str, value: &Value) -> bool {
 }
 
 /// Characters that kubectl's YAML 1.1 reader refuses or takes for line breaks.
-fn needs_escape(c: char) -> bool {
+pub(super) fn needs_escape(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))
         || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
 }
 
-fn escaped_json(value: &Value) -> String {
+pub(super) fn escaped_json(value: &Value) -> String {
     let escape = |c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     format!("{value:#}").chars().map(escape).collect()
 }

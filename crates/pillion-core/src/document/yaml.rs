@@ -251,6 +251,6 @@ fn scalar_node(
     Ok(Node { position, kind, respelt })
 }
 
-fn is_plain(style: ScalarStyle) -> bool {
+pub(super) fn is_plain(style: ScalarStyle) -> bool {
     matches!(style, ScalarStyle::Plain { .. })
 }

@@ -1,6 +1,7 @@
 //! Turns texts into definitions. Each document goes to the format that it is written in.
 
 pub(crate) mod findings;
+pub(crate) mod kubeadm;
 mod tumblr;
 pub(crate) mod validate;
 
@@ -114,7 +115,9 @@ impl<'a> Loader<'a> {
                     self.broken(path, name, damaged.error.clone());
                     if let Some(Definition::Broken(broken)) = self.loaded.entries.last_mut() {
                         broken.selects = damaged.salvage("kind").is_some_and(|it| {
-                            it == "SidecarSet" || otel::Kind::named(&it).is_some()
+                            ["SidecarSet", "ClusterConfiguration", "MasterConfiguration"]
+                                .contains(&&*it)
+                                || otel::Kind::named(&it).is_some()
                         });
                     }
                 }
@@ -140,6 +143,9 @@ impl<'a> Loader<'a> {
             return self.loaded.resources.get_or_insert_default().push(resource);
         }
         match (kind, report.origin.clone()) {
+            _ if kubeadm::is_part(root) => {
+                self.loaded.entries.extend(kubeadm::definitions(root, &mut report));
+            }
             (None, _) => {
                 match tumblr::compile(root, path, self.shelf, &mut self.parents, &mut report) {
                     Ok(good) => self.loaded.entries.push(Definition::Good(good)),

@@ -100,6 +100,24 @@ impl<'a> Draft<'a> {
         patch.append(&mut spec.volumes, format_args!("/spec/volumes"), volume.view(), &volume.json);
     }
 
+    pub(super) fn put_volume(&mut self, volume: &'a sidecar::Entry) {
+        let (spec, patch) = self.spec();
+        patch.put(
+            &mut spec.volumes,
+            format_args!("/spec/volumes"),
+            |it| &it.name,
+            volume.view(),
+            &volume.json,
+        );
+    }
+
+    pub(super) fn put_mount(&mut self, slot: Slot, mount: &'a sidecar::Mount) {
+        if let Some((container, patch)) = self.container_mut(slot) {
+            let path = format_args!("/spec/{}/{}/volumeMounts", slot.list.field(), slot.index);
+            patch.put(&mut container.volume_mounts, path, |it| &it.name, mount.view(), &mount.json);
+        }
+    }
+
     pub(super) fn add_pull_secret(&mut self, secret: &'a sidecar::Entry) {
         let (spec, patch) = self.spec();
         let path = format_args!("/spec/imagePullSecrets");
@@ -223,6 +241,29 @@ impl Patch {
             }
             _ => self.append(list, path, item, json),
         }
+    }
+
+    /// The item takes the place of those of its name. With none, a list that is sorted stays so.
+    fn put<T>(
+        &mut self,
+        list: &mut Option<Vec<T>>,
+        path: Arguments<'_>,
+        name: impl Fn(&T) -> &str,
+        item: T,
+        json: &str,
+    ) {
+        let mut index = usize::MAX;
+        if let Some(items) = list {
+            if items.is_sorted_by_key(&name) {
+                index = items.partition_point(|it| name(it) < name(&item));
+            }
+            while let Some(namesake) = items.iter().rposition(|it| name(it) == name(&item)) {
+                self.remove(format_args!("{path}/{namesake}"));
+                items.remove(namesake);
+                index = namesake;
+            }
+        }
+        self.insert(list, path, index, item, json);
     }
 
     fn append<T>(&mut self, list: &mut Option<Vec<T>>, path: Arguments<'_>, item: T, json: &str) {

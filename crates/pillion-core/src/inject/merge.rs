@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::draft::{Draft, MetadataMap, Slot};
 use super::placing::Placing;
 use super::record::Record;
-use super::{Cause, Code, Finding, Keys, Reason, Target, adopt};
+use super::{Cause, Code, Finding, Keys, Reason, Target, adopt, replacing};
 use crate::hot::{self, Roles};
 use crate::pod::{Mount, Named, TOKEN_PATH, is_token_mount, same_path};
 use crate::sidecar::{self, Sidecar};
@@ -74,7 +74,11 @@ impl<'a> Merge<'_, 'a> {
                 Arrival::Replacing => self.draft.replace_container(container),
             }
         }
-        self.add_volumes(sidecar, all.get(..position).unwrap_or_default());
+        if sidecar.spec.options.replaces_volumes {
+            replacing::put(sidecar, self.target, self.draft)?;
+        } else {
+            self.add_volumes(sidecar, all.get(..position).unwrap_or_default());
+        }
         self.add_pod_fields(sidecar);
         self.add_metadata(sidecar)?;
         self.record.add(sidecar);

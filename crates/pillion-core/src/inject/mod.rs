@@ -9,6 +9,7 @@ mod outcome;
 mod placing;
 mod preflight;
 mod record;
+mod replacing;
 mod request;
 mod selection;
 mod settings;
@@ -72,8 +73,8 @@ impl<'a> Target<'a> {
 /// - The same input gives the same bytes.
 /// - The patch only adds. The exceptions are Pillion's own annotations, host flags that a sidecar
 ///   switches on, the default service account with its token mounts, the containers and
-///   annotations that a SidecarSet asks to replace, the variables that an agent extends, and a
-///   collector that the pod declines.
+///   annotations that a SidecarSet asks to replace, the volumes and mounts that kubeadm's replace,
+///   the variables that an agent extends, and a collector that the pod declines.
 /// - Injecting the patched pod again changes nothing.
 /// - If any requested sidecar is broken or cannot be merged, the pod is refused and has no patch.
 ///   So it is if one lacks an object and asks for that.

@@ -159,7 +159,7 @@ pub enum Code {
     InvalidAnnotation,
     /// None of the containers to instrument can take the agent.
     NoTarget,
-    /// The annotation says `false`, and the pod's collector is taken out.
+    /// The annotation says `false`, and the pod's collector is taken out; or `--remove` is given.
     Removed,
 }
 

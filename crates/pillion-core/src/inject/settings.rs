@@ -71,6 +71,7 @@ pub struct Keys {
     pub(super) status: String,
     pub(crate) record: String,
     pub(crate) warnings: String,
+    pub(crate) undo: String,
     /// The label of a namespace whose pods the chart's webhooks leave out.
     pub(crate) bypass: String,
 }
@@ -92,6 +93,7 @@ impl Keys {
             status: format!("{first}/status"),
             record: format!("{first}/sidecars"),
             warnings: format!("{first}/warnings"),
+            undo: format!("{first}/in-place"),
             bypass: format!("{}/bypass", first.to_lowercase()),
         }
     }
@@ -118,6 +120,7 @@ impl Keys {
     pub(crate) fn contains(&self, key: &str) -> bool {
         key == self.record
             || key == self.warnings
+            || key == self.undo
             || self.prefixes.iter().any(|prefix| key == prefix.request || key == prefix.status)
     }
 }

@@ -38,7 +38,12 @@ impl<'a> Context<'a> {
     }
 
     /// `node` is the object's pod. An error is a pod that does not have a pod's shape.
-    pub(super) fn inject(&self, object: &Object<'_>, node: &Node) -> Result<Outcome, Fault> {
+    pub(super) fn inject(
+        &self,
+        object: &Object<'_>,
+        node: &Node,
+        also_requested: &[String],
+    ) -> Result<Outcome, Fault> {
         let (job, json) = (self.job, node.to_value().to_string());
         let pod = read_pod(&json, node)?;
         let namespace = object.metadata("namespace").unwrap_or(job.namespace);
@@ -48,7 +53,7 @@ impl<'a> Context<'a> {
             pod: &pod,
             source: Source { json: &json, path: &[] },
             namespace,
-            also_requested: job.also_requested,
+            also_requested,
             claims: &claims,
             lot: 0,
             workload: object.workload(),
@@ -63,7 +68,16 @@ impl<'a> Context<'a> {
         object: &Object<'_>,
         node: &Node,
     ) -> Result<(Outcome, Value), Fault> {
-        let outcome = self.inject(object, node)?;
+        self.admit_requesting(object, node, self.job.also_requested)
+    }
+
+    pub(super) fn admit_requesting(
+        &self,
+        object: &Object<'_>,
+        node: &Node,
+        also_requested: &[String],
+    ) -> Result<(Outcome, Value), Fault> {
+        let outcome = self.inject(object, node, also_requested)?;
         let after = operations_under("", &outcome).and_then(|it| apply(&node.to_value(), &it));
         Ok((outcome, after.map_err(|cause| (node.position, cause))?))
     }

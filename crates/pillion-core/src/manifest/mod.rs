@@ -1,17 +1,21 @@
 //! Injection into manifests, with no cluster.
 
 mod context;
+mod kubeadm_patch;
+mod static_pod;
+mod tracked;
 mod workload;
 
 pub(crate) use context::Context;
-use serde_json::Value;
+pub use kubeadm_patch::KubeadmPatch;
+use serde_json::{Value, json};
 pub(crate) use workload::Object;
 
 use crate::catalog::Catalog;
 use crate::diagnostic::{Diagnostic, Origin, Position, Report};
 use crate::document::{self, Document, Kind, Node};
 use crate::explain::Subject;
-use crate::inject::{Outcome, Settings};
+use crate::inject::{Keys, Outcome, Settings};
 use crate::text::Quoted;
 
 /// The documents of one or more files.
@@ -32,12 +36,35 @@ pub struct Job<'a> {
     pub namespace: &'a str,
     /// Sidecars for every pod, on top of those that it asks for.
     pub also_requested: &'a [String],
+    /// What becomes of the sidecars that an earlier job added.
+    pub earlier: Earlier,
+    /// Whether each file is a static pod's, and is refused unless a kubelet would run the result.
+    pub is_static: bool,
+}
+
+/// What becomes of the sidecars that an earlier job added.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Earlier {
+    /// They stay as they are, as under the webhook.
+    Kept,
+    /// They are replaced, if that job was of this kind too. It notes on each pod what it changes.
+    Replaced,
+    /// They are taken out, on the same condition, and nothing is injected.
+    Removed,
 }
 
 impl<'a> Job<'a> {
     /// A job in the namespace `default`, in which pods get only what they ask for.
     pub fn new(catalog: &'a Catalog, settings: &'a Settings) -> Self {
-        Self { catalog, settings, namespace: "default", also_requested: &[] }
+        Self {
+            catalog,
+            settings,
+            namespace: "default",
+            also_requested: &[],
+            earlier: Earlier::Kept,
+            is_static: false,
+        }
     }
 }
 
@@ -59,6 +86,15 @@ pub struct Injected<'a> {
     pub pods: Vec<PodOutcome>,
     /// Its objects that ask for sidecars but are of a kind that passes through.
     pub warnings: Vec<Diagnostic>,
+}
+
+impl Injected<'_> {
+    /// The patch that makes kubeadm write this pod, after a job whose sidecars are
+    /// [`Earlier::Replaced`]. `None` if nothing was added, and an error if kubeadm has no such pod.
+    pub fn kubeadm_patch(&self, keys: &Keys) -> Option<Result<KubeadmPatch, String>> {
+        let original = tracked::original(&self.after, keys)?;
+        Some(KubeadmPatch::between(&original, &self.after))
+    }
 }
 
 /// The outcome for one pod or pod template.
@@ -106,15 +142,26 @@ impl Manifests {
         job: Job<'a>,
     ) -> impl Iterator<Item = Result<Injected<'a>, Diagnostic>> {
         let context = Context::new(job, self.objects().collect::<Vec<_>>().iter(), None);
+        let mut previous = None;
         self.documents.iter().map(move |(origin, document)| {
-            inject_document(origin, document, &context)
-                .map_err(|(at, message)| Report::new(origin.clone()).error(at, message))
+            let mut injected = inject_document(origin, document, &context)
+                .map_err(|(at, message)| Report::new(origin.clone()).error(at, message))?;
+            if job.is_static {
+                let is_first = previous.replace(origin) != Some(origin);
+                static_pod::enforce(&mut injected, &document.root, is_first, &job.settings.keys);
+            }
+            Ok(injected)
         })
     }
 
     /// Their pods and pod templates. `namespace` is that of the objects that state none.
     pub fn subjects(&self, namespace: &str) -> Vec<Subject> {
         self.objects().filter_map(|object| Subject::of_object(&object, namespace)).collect()
+    }
+
+    /// Their documents.
+    pub fn documents(&self) -> Vec<Value> {
+        self.documents.iter().map(|(_, document)| document.root.to_value()).collect()
     }
 
     /// Their objects, with each List in its items' place.
@@ -150,10 +197,19 @@ fn inject_document<'a>(
             continue;
         };
         let Some(node) = object.pod() else { continue };
-        let mut outcome = context.inject(&object, node)?;
-        outcome.warnings.extend(context.hints(&object).into_iter().map(|(_, hint)| hint.message));
         let pointer = path.iter().fold(object.pointer.clone(), |pointer, key| pointer + "/" + key);
-        patch.extend(operations_under(&pointer, &outcome).map_err(|it| (node.position, it))?);
+        let mut outcome;
+        if context.job.earlier == Earlier::Kept {
+            outcome = context.inject(&object, node, context.job.also_requested)?;
+            patch.extend(operations_under(&pointer, &outcome).map_err(|it| (node.position, it))?);
+        } else {
+            let pod;
+            (outcome, pod) = tracked::admit(context, &object, node)?;
+            if outcome.refusal.is_none() && pod != node.to_value() {
+                patch.push(json!({"op": "replace", "path": pointer, "value": pod}));
+            }
+        }
+        outcome.warnings.extend(context.hints(&object).into_iter().map(|(_, hint)| hint.message));
         pods.push(PodOutcome { object: object.title(), outcome });
     }
     let before = document.root.to_value();

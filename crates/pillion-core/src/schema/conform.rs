@@ -17,6 +17,11 @@ pub(crate) fn conform(node: &Node, shape: &Shape, report: &mut Report) -> Node {
     visit(node, shape, Path::Root, report)
 }
 
+/// The same for a part of a document, which messages call `name`.
+pub(crate) fn conform_at(node: &Node, shape: &Shape, name: &str, report: &mut Report) -> Node {
+    visit(node, shape, Path::Key(&Path::Root, name), report)
+}
+
 fn visit(node: &Node, shape: &Shape, path: Path<'_>, report: &mut Report) -> Node {
     let kind = match (shape, &node.kind) {
         (Shape::Object(properties), Kind::Map(_)) => {

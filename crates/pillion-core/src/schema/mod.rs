@@ -7,7 +7,7 @@ mod conform;
 mod open;
 mod structural;
 
-pub(crate) use conform::conform;
+pub(crate) use conform::{conform, conform_at};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
 pub(crate) use structural::schema_of;

@@ -22,6 +22,7 @@ pub use convert::convert;
 pub use crd::crd;
 pub(crate) use fields::{Amount, OnDeadline, Open, Recreate, UpdateType};
 pub use object::SetObject;
+pub(crate) use pod_rules::check_pod_rules;
 pub use resolve::{Resolved, resolve};
 pub use review::{Verdict, review};
 pub(crate) use revision::Vacancy;

@@ -1,8 +1,10 @@
 //! More of the API server's rules for pods. A set reaches pods that never asked for it, so one that
 //! breaks them would stop every workload that it selects.
 
+use crate::diagnostic::Report;
 use crate::document::{Kind, Node};
 use crate::formats::findings::Findings;
+use crate::pod::List;
 use crate::quantity::Quantity;
 use crate::syntax::DNS_LABEL;
 use crate::text::Quoted;
@@ -21,6 +23,19 @@ const ENV_FIELDS: [&str; 10] = [
     "status.podIPs",
 ];
 const HANDLERS: [&str; 5] = ["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
+
+/// Holds a whole pod's spec to them.
+pub(crate) fn check_pod_rules(spec: &Node, report: &mut Report) {
+    let findings = &mut Findings { spec, report };
+    for list in List::ALL {
+        for (index, node) in spec.list(list.field()).iter().enumerate() {
+            let keeps_running =
+                list == List::Containers || node.text("restartPolicy") == Some("Always");
+            container(node, keeps_running, &format!("{}[{index}]", list.field()), findings);
+        }
+    }
+    volumes(findings);
+}
 
 pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: &mut Findings<'_>) {
     let image = node.text("image").unwrap_or_default();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Set;
 use super::fields::{Amount, PinPolicy};
-use crate::selector::Selector;
+use crate::selector::{NAMESPACE_NAME, Selector};
 use crate::sidecar::Sidecar;
 
 #[derive(Debug)]
@@ -35,6 +35,28 @@ impl Targeting {
             target: target.sidecar.revision().to_owned(),
             source: Arc::clone(set),
         }
+    }
+
+    /// For a format that is no set, and yet says which pods it is for.
+    pub(crate) fn fixed(
+        sidecar: &Arc<Sidecar>,
+        labels: &str,
+        namespace: &str,
+    ) -> Option<Arc<Self>> {
+        let (policy, update_selector, weights, template_json, policy_json) = <_>::default();
+        let set = Arc::new(Set {
+            name: sidecar.name().to_string(),
+            sidecar: Arc::clone(sidecar),
+            selector: Some(labels.parse().ok()?),
+            namespaces: format!("{NAMESPACE_NAME}={namespace}").parse().ok()?,
+            policy,
+            update_selector,
+            weights,
+            template_json,
+            policy_json,
+            doubt: None,
+        });
+        Some(Arc::new(Self::new(&set, None, &set)))
     }
 
     /// Why the two sets cannot both serve, if so.

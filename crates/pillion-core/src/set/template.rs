@@ -27,6 +27,7 @@ pub(super) fn compile(template: Template, source: &Value) -> Spec {
         host_network: template.host_network,
         host_pid: template.host_pid,
         options: Options {
+            replaces_volumes: false,
             passes: 0,
             replaces: merge.on_name_clash == OnNameClash::Replace,
             marks: merge.mark_injected.unwrap_or(true),

@@ -33,6 +33,7 @@ pub struct Sidecar {
     pub(crate) volumes: Vec<Entry>,
     pub(crate) env: Vec<Entry>,
     pub(crate) volume_mounts: Vec<Mount>,
+    pub(crate) container_mounts: Vec<(String, Vec<Mount>)>,
     pub(crate) image_pull_secrets: Vec<Entry>,
     pub(crate) host_aliases: Vec<HostAlias>,
     pub(crate) terms: Arc<Terms>,
@@ -49,6 +50,9 @@ impl Sidecar {
             volumes: spec.volumes.iter().map(Entry::new).collect(),
             env: spec.env.iter().map(Entry::new).collect(),
             volume_mounts: spec.volume_mounts.iter().map(Mount::new).collect(),
+            container_mounts: (spec.container_mounts.iter())
+                .map(|(name, mounts)| (name.clone(), mounts.iter().map(Mount::new).collect()))
+                .collect(),
             image_pull_secrets: spec.image_pull_secrets.iter().map(Entry::new).collect(),
             host_aliases: spec.host_aliases.iter().map(HostAlias::new).collect(),
             terms: Arc::new(terms),

@@ -25,6 +25,8 @@ pub(crate) struct Spec {
     pub(crate) env: Vec<Value>,
     /// For every container of the pod.
     pub(crate) volume_mounts: Vec<Value>,
+    /// For one of the pod's own containers, by its name. Each replaces the mounts of its volume.
+    pub(crate) container_mounts: BTreeMap<String, Vec<Value>>,
     pub(crate) image_pull_secrets: Vec<Value>,
     pub(crate) host_aliases: Vec<Value>,
     pub(crate) labels: BTreeMap<String, String>,
@@ -54,9 +56,12 @@ pub(crate) struct Edit {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a choice of its own")]
 pub(crate) struct Options {
     /// A container of the pod that has the name of one of the sidecar's gives way to it.
     pub(crate) replaces: bool,
+    /// So does a volume.
+    pub(crate) replaces_volumes: bool,
     /// The containers get `IS_INJECTED=true`.
     pub(crate) marks: bool,
     /// The init containers are sorted by name, among those of all sidecars that ask for that.
@@ -180,6 +185,7 @@ impl Spec {
         let uses = containers
             .flat_map(|it| items(it, "volumeMounts").iter().chain(items(it, "volumeDevices")));
         let edited = self.edits.iter().flat_map(|edit| &edit.mounts);
+        let edited = edited.chain(self.container_mounts.values().flatten());
         uses.chain(&self.volume_mounts).chain(edited).map(|it| text(it, "name")).collect()
     }
 
@@ -208,6 +214,7 @@ impl Spec {
             "volumes": self.volumes,
             "env": self.env,
             "volumeMounts": self.volume_mounts,
+            "containerMounts": self.container_mounts,
             "imagePullSecrets": self.image_pull_secrets,
             "hostAliases": self.host_aliases,
             "labels": self.labels,

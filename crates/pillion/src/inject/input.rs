@@ -13,20 +13,43 @@ use crate::terminal;
 
 const MAX_MANIFEST_MIB: u64 = 256;
 
+/// A file as it was read.
+pub(crate) struct Input {
+    pub(crate) path: PathBuf,
+    pub(crate) origin: Origin,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Input {
+    pub(crate) fn read(path: PathBuf) -> anyhow::Result<Self> {
+        let (name, bytes) = if path == Path::new("-") {
+            ("standard input".into(), read_standard_input())
+        } else {
+            (path.to_string_lossy(), File::open(&path).and_then(read_bounded))
+        };
+        let bytes = bytes.with_context(|| unreadable(Path::new(&*name)))?;
+        Ok(Self { origin: Origin::File(name.into()), bytes, path })
+    }
+}
+
 pub(crate) fn manifests(paths: &[PathBuf]) -> anyhow::Result<Manifests> {
-    let mut manifests = Manifests::default();
+    parse(&files(paths)?.into_iter().map(Input::read).collect::<Result<Vec<_>, _>>()?)
+}
+
+/// With each folder's files in its place.
+pub(crate) fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut all = Vec::new();
     for path in paths {
         let files = if path.is_dir() { manifest_files(path) } else { Ok(vec![path.clone()]) };
-        for file in files.with_context(|| unreadable(path))? {
-            let (name, bytes) = if file == Path::new("-") {
-                ("standard input".into(), read_standard_input())
-            } else {
-                (file.to_string_lossy(), File::open(&file).and_then(read_bounded))
-            };
-            let bytes = bytes.with_context(|| unreadable(Path::new(&*name)))?;
-            let warnings = manifests.read(&Origin::File(name.into()), &bytes)?;
-            warnings.iter().for_each(terminal::diagnostic);
-        }
+        all.extend(files.with_context(|| unreadable(path))?);
+    }
+    Ok(all)
+}
+
+pub(crate) fn parse(files: &[Input]) -> anyhow::Result<Manifests> {
+    let mut manifests = Manifests::default();
+    for Input { origin, bytes, .. } in files {
+        manifests.read(origin, bytes)?.iter().for_each(terminal::diagnostic);
     }
     if manifests.is_empty() {
         terminal::warning("the input holds no objects");

@@ -1,29 +1,37 @@
 //! `pillion inject`.
 
+mod atomic;
+mod in_place;
 pub(crate) mod input;
 mod output;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use anyhow::{Context, ensure};
 use clap::Args;
+use input::Input;
 use output::{Format, Output};
-use pillion_core::inject::Code;
-use pillion_core::manifest::{Job, PodOutcome};
+use pillion_core::catalog::Catalog;
+use pillion_core::check::Rule;
+use pillion_core::inject::{Code, Settings};
+use pillion_core::manifest::{Earlier, Injected, Job, Manifests, PodOutcome};
 
 use crate::injection_flags::InjectionFlags;
-use crate::{Verdict, definitions, terminal};
+use crate::{Verdict, definitions, static_pods, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
   pillion inject -s sidecars/ -f deployment.yaml -o diff
-  helm template ./chart | pillion inject -s sidecars/ --request logger | kubectl apply -f -";
+  helm template ./chart | pillion inject -s sidecars/ --request logger | kubectl apply -f -
+  pillion inject --static --in-place -s kubeadm.yaml -f /etc/kubernetes/manifests";
 
 /// Add sidecars to manifests, with no cluster
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Flags {
     /// Files and folders of definitions; - is standard input
-    #[arg(short, long, value_name = "PATH", num_args = 1.., required = true)]
+    #[arg(short, long, value_name = "PATH", num_args = 1.., required_unless_present = "remove")]
     sidecars: Vec<PathBuf>,
 
     /// Files and folders of manifests, in YAML or JSON; - is standard input
@@ -42,30 +50,126 @@ pub(crate) struct Flags {
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
 
+    /// The manifests are static pods: hold them to the kubelet's rules, and exclude no namespace
+    #[arg(long)]
+    r#static: bool,
+
+    #[command(flatten)]
+    editing: Editing,
+
     #[command(flatten)]
     injection: InjectionFlags,
 }
 
+#[derive(Args)]
+#[command(next_help_heading = "Editing files")]
+struct Editing {
+    /// Edit the files, keeping their layout, and replace what an earlier run added
+    #[arg(long, conflicts_with = "output")]
+    in_place: bool,
+
+    /// Take out what earlier runs added
+    #[arg(long, requires = "in_place")]
+    remove: bool,
+
+    /// Print the edits as a diff, and write nothing
+    #[arg(long, requires = "in_place")]
+    dry_run: bool,
+}
+
+impl Flags {
+    /// `None` if a broken definition fails the command. Any other does only if a pod asks for it.
+    pub(crate) fn catalog(&self) -> anyhow::Result<Option<Catalog>> {
+        Ok(Some(definitions::catalog(&self.sidecars)?).filter(|it| !it.has_broken_selector()))
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        let mut settings = self.injection.settings();
+        // The user sees them here, and in a manifest they would outlive their cause.
+        settings.annotate_warnings = false;
+        if self.is_static() {
+            settings.excluded_namespaces.clear();
+        }
+        settings
+    }
+
+    pub(crate) fn job<'a>(&'a self, catalog: &'a Catalog, settings: &'a Settings) -> Job<'a> {
+        let mut job = Job::new(catalog, settings);
+        job.namespace = &self.namespace;
+        job.also_requested = &self.request;
+        job.is_static = self.is_static();
+        if self.editing.remove {
+            job.earlier = Earlier::Removed;
+        } else if self.editing.in_place || self.output == Format::KubeadmPatch {
+            job.earlier = Earlier::Replaced;
+        }
+        job
+    }
+
+    fn is_static(&self) -> bool {
+        self.r#static || self.output == Format::KubeadmPatch
+    }
+
+    fn inputs(&self) -> anyhow::Result<Vec<Input>> {
+        let mut paths = input::files(&self.filename)?;
+        if self.editing.in_place {
+            for path in &paths {
+                ensure!(path.as_os_str() != "-", "--in-place edits files; name them with -f");
+                let metadata = path.metadata().with_context(|| input::unreadable(path))?;
+                ensure!(metadata.is_file(), "cannot edit {}: it is not a file", path.display());
+            }
+            let mut seen = HashSet::new();
+            paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+        }
+        paths.into_iter().map(Input::read).collect()
+    }
+}
+
 pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     let reads_input = |paths: &[PathBuf]| paths.iter().any(|path| path.as_os_str() == "-");
-    anyhow::ensure!(
+    ensure!(
         !reads_input(&flags.sidecars) || !reads_input(&flags.filename),
         "definitions and manifests cannot both be standard input; name a file with -f"
     );
-    let catalog = definitions::catalog(&flags.sidecars)?;
-    // Any other broken definition fails the command only if a pod asks for it.
-    if catalog.has_broken_selector() {
+    let Some(catalog) = flags.catalog()? else { return Ok(Verdict::Refusal) };
+    let inputs = flags.inputs()?;
+    let (manifests, settings) = (input::parse(&inputs)?, flags.settings());
+    let job = flags.job(&catalog, &settings);
+    if flags.editing.in_place {
+        let Some(documents) = all(&manifests, job)? else {
+            terminal::note("no file was changed");
+            return Ok(Verdict::Refusal);
+        };
+        in_place::write(&inputs, documents, flags.editing.dry_run)?;
+        if job.is_static {
+            warn_of_backups(inputs)?;
+        }
+        return Ok(Verdict::Success);
+    }
+    let mut output = Output::new(flags.output, &settings.keys);
+    // Half a result, piped to kubectl, would start the refused pods without their sidecars.
+    if !each(&manifests, job, |document| output.add(document))? {
         return Ok(Verdict::Refusal);
     }
-    let manifests = input::manifests(&flags.filename)?;
-    let mut settings = flags.injection.settings();
-    // The user sees them here, and in a manifest they would outlive their cause.
-    settings.annotate_warnings = false;
-    let mut job = Job::new(&catalog, &settings);
-    job.namespace = &flags.namespace;
-    job.also_requested = &flags.request;
+    terminal::result(&output.finish()?)?;
+    Ok(Verdict::Success)
+}
 
-    let mut output = Output::new(flags.output);
+/// The injected documents, unless a pod is refused.
+pub(crate) fn all<'a>(
+    manifests: &'a Manifests,
+    job: Job<'a>,
+) -> anyhow::Result<Option<Vec<Injected<'a>>>> {
+    let mut documents = Vec::new();
+    Ok(each(manifests, job, |document| documents.push(document))?.then_some(documents))
+}
+
+/// Reports on each document and hands it on. Returns whether no pod is refused.
+fn each<'a>(
+    manifests: &'a Manifests,
+    job: Job<'a>,
+    mut take: impl FnMut(Injected<'a>),
+) -> anyhow::Result<bool> {
     let mut refused = false;
     for document in manifests.inject(job) {
         let document = document?;
@@ -76,14 +180,18 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
             it.outcome.refusal.is_some() || it.outcome.has(Code::BrokenDefinition)
         };
         refused |= document.pods.iter().any(fails);
-        output.add(document);
+        take(document);
     }
-    // Half a result, piped to kubectl, would start the refused pods without their sidecars.
-    if refused {
-        return Ok(Verdict::Refusal);
-    }
-    terminal::result(&output.finish())?;
-    Ok(Verdict::Success)
+    Ok(!refused)
+}
+
+/// With a backup beside it, an edited file may not be the one that runs.
+fn warn_of_backups(inputs: Vec<Input>) -> anyhow::Result<()> {
+    let paths: Vec<_> = inputs.into_iter().map(|it| it.path).collect();
+    let (_, summary) = static_pods::check(&paths, |_| false)?;
+    let backups = summary.findings.iter().filter(|it| it.rule == Rule::DUPLICATE_POD);
+    backups.for_each(|it| terminal::warning(&it.diagnostic));
+    Ok(())
 }
 
 fn report(PodOutcome { object, outcome, .. }: &PodOutcome) {
@@ -94,6 +202,8 @@ fn report(PodOutcome { object, outcome, .. }: &PodOutcome) {
         return terminal::error(format_args!("{object}: {refusal}"));
     }
     for reason in outcome.reasons.iter().filter(|it| !outcome.warnings.contains(&it.sentence)) {
-        terminal::note(format_args!("{object}: {}", reason.sentence));
+        let may_be_static = reason.code == Code::ExcludedNamespace && object.starts_with("Pod/");
+        let hint = if may_be_static { "; for a static pod, pass --static" } else { "" };
+        terminal::note(format_args!("{object}: {}{hint}", reason.sentence));
     }
 }

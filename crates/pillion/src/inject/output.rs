@@ -2,17 +2,19 @@
 
 use std::io;
 
+use anyhow::{anyhow, bail};
 use clap::ValueEnum;
-use pillion_core::document::to_yaml;
-use pillion_core::manifest::Injected;
+use pillion_core::document::{rewrite, to_yaml};
+use pillion_core::inject::Keys;
+use pillion_core::manifest::{Injected, KubeadmPatch};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
 use crate::terminal::{self, Colour};
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Format {
-    /// The manifests; those that do not change are copied as they were written
+    /// The manifests, with their comments and layout
     Yaml,
     /// One object for one, and a List for several
     Json,
@@ -20,17 +22,21 @@ pub(super) enum Format {
     Diff,
     /// A JSON Patch for each document, one to a line
     Patch,
+    /// A file for kubeadm's --patches; it implies --static
+    KubeadmPatch,
 }
 
-pub(super) struct Output {
+pub(super) struct Output<'a> {
     format: Format,
+    keys: &'a Keys,
     text: String,
     objects: Vec<Value>,
+    patches: Vec<Result<KubeadmPatch, String>>,
 }
 
-impl Output {
-    pub(super) fn new(format: Format) -> Self {
-        Self { format, text: String::new(), objects: Vec::new() }
+impl<'a> Output<'a> {
+    pub(super) fn new(format: Format, keys: &'a Keys) -> Self {
+        Self { format, keys, text: String::new(), objects: Vec::new(), patches: Vec::new() }
     }
 
     pub(super) fn add(&mut self, document: Injected<'_>) {
@@ -41,18 +47,20 @@ impl Output {
                 }
                 match document.text.filter(|_| document.patch.is_empty()) {
                     Some(as_written) => self.text += as_written,
-                    None => self.text += &to_yaml(&document.after),
+                    None => self.text += &edited(&document),
                 }
             }
             Format::Json => self.objects.push(document.after),
             Format::Diff if document.patch.is_empty() => {}
             Format::Diff => self.text += &diff(&document),
             Format::Patch => self.text += &(Value::from(document.patch).to_string() + "\n"),
+            Format::KubeadmPatch => self.patches.extend(document.kubeadm_patch(self.keys)),
         }
     }
 
-    pub(super) fn finish(self) -> String {
-        match (self.format, self.objects.as_slice()) {
+    pub(super) fn finish(self) -> anyhow::Result<String> {
+        Ok(match (self.format, self.objects.as_slice()) {
+            (Format::KubeadmPatch, _) => only_patch(self.patches)?,
             (Format::Json, [only]) => format!("{only:#}\n"),
             (Format::Json, items) => {
                 format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": items}))
@@ -61,20 +69,50 @@ impl Output {
             (Format::Yaml, _) if self.text.trim_start().starts_with('{') => {
                 format!("---\n{}", self.text)
             }
-            (Format::Diff, _) if terminal::takes_colour(&io::stdout()) => {
-                self.text.lines().map(|line| paint(line) + "\n").collect()
-            }
             _ => self.text,
-        }
+        })
     }
+}
+
+fn edited(document: &Injected<'_>) -> String {
+    let values = std::slice::from_ref(&document.after);
+    let edited = document
+        .text
+        .and_then(|text| String::from_utf8(rewrite(text.as_bytes(), values).ok()?).ok());
+    edited.unwrap_or_else(|| to_yaml(&document.after))
+}
+
+fn only_patch(patches: Vec<Result<KubeadmPatch, String>>) -> anyhow::Result<String> {
+    let patches =
+        patches.into_iter().collect::<Result<Vec<_>, _>>().map_err(|cause| anyhow!(cause))?;
+    match patches.as_slice() {
+        [] => terminal::warning("no pod changes, so the patch is empty"),
+        [only] => terminal::note(format_args!(
+            "kubeadm takes this patch under the name {}",
+            only.file_name
+        )),
+        several => bail!(
+            "a kubeadm patch is for one pod, and {} change; give -f one file at a time",
+            several.len()
+        ),
+    }
+    Ok(patches.into_iter().map(|patch| patch.text).collect())
 }
 
 /// Both sides are written anew, so that only what injection changed shows.
 fn diff(document: &Injected<'_>) -> String {
     let objects: Vec<_> = document.pods.iter().map(|pod| pod.object.as_str()).collect();
     let name = format!("{} ({})", document.origin, objects.join(", "));
-    let (before, after) = (to_yaml(&document.before), to_yaml(&document.after));
-    TextDiff::from_lines(&before, &after).unified_diff().header(&name, &name).to_string()
+    text_diff(&name, &to_yaml(&document.before), &to_yaml(&document.after))
+}
+
+pub(super) fn text_diff(name: &str, before: &str, after: &str) -> String {
+    let diff = TextDiff::from_lines(before, after).unified_diff().header(name, name).to_string();
+    if terminal::takes_colour(&io::stdout()) {
+        diff.lines().map(|line| paint(line) + "\n").collect()
+    } else {
+        diff
+    }
 }
 
 fn paint(line: &str) -> String {

@@ -47,7 +47,7 @@ fn each_mode_has_its_objects_under_the_operators_names_and_labels() {
     for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
         let plan = planned(&stored("otel", &json!({"mode": kind.to_lowercase(), "image": "c:7"})));
         let expected = [
-            &format!("ConfigMap otel-collector-{}", &HASH[..8]),
+            &format!("ConfigMap otel-collector-{}", HASH.get(..8).unwrap()),
             "ServiceAccount otel-collector",
             &format!("{kind} otel-collector"),
             "Service otel-collector",

@@ -72,7 +72,7 @@ fn a_collector_is_accepted_and_runs_while_no_webhook_can_be_reached() {
     wait_for_crds(&cluster);
     cluster.shell(FIREWALL);
     let is_cut_off = || {
-        assert_holds(&cluster.refusal(&requesting("default", "logger")), "failed calling webhook")
+        assert_holds(&cluster.refusal(&requesting("default", "logger")), "failed calling webhook");
     };
     is_cut_off();
 

@@ -1,0 +1,256 @@
+//! Compares a text's values with those that it should have, and cuts and inserts what differs.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::layout::{Collection, Entry, Form, Layout};
+use super::plan::{Fate, Plan};
+use super::render::{Addition, Style};
+use super::source::Source;
+
+pub(super) struct Splicer<'a> {
+    source: &'a Source<'a>,
+    style: Style<'a>,
+    /// In the order of the text.
+    splices: Vec<(Range<usize>, String)>,
+    /// The anchors that are still there, each with its new value if it has one.
+    anchors: HashMap<usize, Option<&'a Value>>,
+}
+
+impl<'a> Splicer<'a> {
+    pub(super) fn new(source: &'a Source<'a>, style: Style<'a>) -> Self {
+        Self { source, style, splices: Vec::new(), anchors: HashMap::new() }
+    }
+
+    pub(super) fn document(
+        &mut self,
+        root: &Layout,
+        before: &'a Value,
+        after: &'a Value,
+    ) -> Option<()> {
+        if before == after { self.leave(root) } else { self.edit(root, before, after) }
+    }
+
+    pub(super) fn finish(self) -> Option<String> {
+        let (mut edited, mut copied, newline) = (String::new(), 0, self.source.newline());
+        for (range, text) in &self.splices {
+            edited += self.source.text.get(copied..range.start)?;
+            edited += &text.replace('\n', newline);
+            copied = range.end;
+        }
+        Some(edited + self.source.from(copied))
+    }
+
+    /// `None` if the value cannot be edited, and must be written anew.
+    fn edit(&mut self, layout: &Layout, before: &'a Value, after: &'a Value) -> Option<()> {
+        match &layout.form {
+            Form::Scalar => (before == after).then_some(())?,
+            Form::Alias(anchor) => {
+                (self.anchors.get(anchor)?.unwrap_or(before) == after).then_some(())?;
+            }
+            Form::Collection(it) if it.is_irregular || it.entries.is_empty() => {
+                (before == after).then(|| self.leave(layout))??;
+            }
+            Form::Collection(collection) => {
+                self.follow(&Plan::new(collection, before, after)?, collection)?;
+            }
+        }
+        self.anchors.extend(layout.anchor.map(|it| (it, (before != after).then_some(after))));
+        Some(())
+    }
+
+    /// Passes over a value that stays as it is written. `None` if an alias in it would change it.
+    fn leave(&mut self, layout: &Layout) -> Option<()> {
+        if let Form::Alias(anchor) = &layout.form {
+            self.anchors.get(anchor)?.is_none().then_some(())?;
+        }
+        layout.children().try_for_each(|child| self.leave(child))?;
+        self.anchors.extend(layout.anchor.map(|anchor| (anchor, None)));
+        Some(())
+    }
+
+    fn forget_anchors(&mut self, layout: &Layout) {
+        layout.anchor.and_then(|anchor| self.anchors.remove(&anchor));
+        layout.children().for_each(|child| self.forget_anchors(child));
+    }
+
+    fn follow(&mut self, plan: &Plan<'a>, collection: &Collection) -> Option<()> {
+        let entries = &collection.entries;
+        let first_kept = plan.fates.iter().position(|it| !matches!(it, Fate::Removed))?;
+        let (first, kept) = (entries.first()?, entries.get(first_kept)?);
+        // After a dash or a bracket, the first entry has no line of its own to add before or to cut.
+        let has_own_lines = !collection.is_flow
+            && collection.opening < first.start - self.source.lead(first.start).len();
+        let mut previous_end = collection.opening;
+        for (index, (entry, fate)) in entries.iter().zip(&plan.fates).enumerate() {
+            let additions = plan.additions_before(index);
+            if index == 0 && !has_own_lines {
+                let all = (0..=first_kept).flat_map(|index| plan.additions_before(index));
+                self.replace_head(first.start..kept.start, all, collection);
+            } else if has_own_lines || index > first_kept {
+                self.add_after(previous_end, additions, collection, entry);
+                if matches!(fate, Fate::Removed) {
+                    self.remove(entry, previous_end, collection);
+                }
+            }
+            match *fate {
+                Fate::Kept(before, after) => self.edit_entry(entry, before, after, collection),
+                Fate::Left => self.leave(&entry.value)?,
+                Fate::Removed => {}
+            }
+            previous_end = entry.value.end;
+        }
+        self.add_after(
+            previous_end,
+            plan.additions_before(entries.len()),
+            collection,
+            entries.last()?,
+        );
+        Some(())
+    }
+
+    fn edit_entry(
+        &mut self,
+        entry: &Entry,
+        before: &'a Value,
+        after: &'a Value,
+        parent: &Collection,
+    ) {
+        let (old, known) = (&entry.value, self.splices.len());
+        if self.edit(old, before, after).is_some() {
+            return;
+        }
+        self.splices.truncate(known);
+        self.forget_anchors(old);
+        let (written, source) = (self.source.slice(old.content..old.end), self.source);
+        let is_scalar = !after.is_object() && !after.is_array();
+        let is_on_a_line = source.line_end(old.opening) >= old.end && !written.is_empty();
+        let splice = if is_scalar && is_on_a_line {
+            (old.start..old.end, self.style.scalar_like(after, written, parent.is_flow))
+        } else if parent.is_flow {
+            let value = self.style.flow_value(after, source.indentation(entry.start));
+            let gap = if written.is_empty() { " " } else { "" };
+            let comments = self.flow_comments(old.start..old.end, entry);
+            (old.start..old.end, format!("{gap}{value}{comments}"))
+        } else {
+            self.block_replacement(entry, after, parent.is_map)
+        };
+        self.splices.push(splice);
+    }
+
+    fn block_replacement(
+        &self,
+        entry: &Entry,
+        value: &Value,
+        has_key: bool,
+    ) -> (Range<usize>, String) {
+        let (source, opening) = (self.source, entry.value.opening);
+        let (column, end) = (source.lead(entry.start).len(), source.line_end(entry.value.end));
+        let text = if value.is_null() {
+            String::new()
+        } else {
+            self.style.block_value(value, column, has_key)
+        };
+        let (head, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+        let first_line = opening..source.line_end(opening);
+        let beside = source.comments_in(first_line.clone()).next().map_or("", |comment| {
+            let lead = source.slice(opening..comment.start).trim_end().len();
+            source.slice(opening + lead..comment.end)
+        });
+        let below = self.comment_lines(first_line.end..end, column);
+        (opening..end, [head, beside, &below, rest].concat())
+    }
+
+    fn replace_head<'v>(
+        &mut self,
+        range: Range<usize>,
+        additions: impl Iterator<Item = Addition<'v>>,
+        collection: &Collection,
+    ) {
+        let source = self.source;
+        let mut text = String::new();
+        let next_line = || format!("\n{}", " ".repeat(source.lead(range.start).len()));
+        for comment in source.comments_in(range.clone()) {
+            let gap = if source.lead(range.start).ends_with(['[', '{']) { " " } else { "" };
+            text.extend([gap, source.slice(comment), &next_line()]);
+        }
+        for addition in additions {
+            text += &self.entry(addition, collection, range.start);
+            text += &self.separator(collection, range.start);
+        }
+        if !range.is_empty() || !text.is_empty() {
+            self.splices.push((range, text));
+        }
+    }
+
+    /// The additions are laid out like the `model`.
+    fn add_after<'v>(
+        &mut self,
+        end: usize,
+        additions: impl Iterator<Item = Addition<'v>>,
+        collection: &Collection,
+        model: &Entry,
+    ) {
+        let entries = additions.flat_map(|it| {
+            [self.separator(collection, model.start), self.entry(it, collection, model.start)]
+        });
+        let text: String = entries.collect();
+        if text.is_empty() {
+            return;
+        }
+        let at = if collection.is_flow {
+            end
+        } else if end == collection.opening {
+            self.source.line_end(end)
+        } else {
+            self.source.end_of_remarks(end, self.source.lead(model.start).len())
+        };
+        self.splices.push((at..at, text));
+    }
+
+    /// The comments in what is removed are someone's words, and stay.
+    fn remove(&mut self, entry: &Entry, previous_end: usize, collection: &Collection) {
+        let (source, end) = (self.source, entry.value.end);
+        let splice = if collection.is_flow {
+            (previous_end..end, self.flow_comments(previous_end..end, entry))
+        } else {
+            let (end, column) = (source.line_end(end), source.lead(entry.start).len());
+            (
+                source.previous_line_end(entry.start)..end,
+                self.comment_lines(entry.start..end, column),
+            )
+        };
+        self.splices.push(splice);
+    }
+
+    fn entry(&self, addition: Addition<'_>, collection: &Collection, model: usize) -> String {
+        if collection.is_flow {
+            self.style.flow_entry(addition, self.source.indentation(model))
+        } else {
+            self.style.block_entry(addition, self.source.lead(model).len())
+        }
+    }
+
+    fn separator(&self, collection: &Collection, model: usize) -> String {
+        match self.source.indentation(model) {
+            _ if !collection.is_flow => format!("\n{}", " ".repeat(self.source.lead(model).len())),
+            Some(indentation) => format!(",\n{indentation}"),
+            None => format!(",{}", self.style.space),
+        }
+    }
+
+    fn comment_lines(&self, range: Range<usize>, column: usize) -> String {
+        let next_line = format!("\n{}", " ".repeat(column));
+        self.source.comments_in(range).flat_map(|it| [&*next_line, self.source.slice(it)]).collect()
+    }
+
+    fn flow_comments(&self, range: Range<usize>, model: &Entry) -> String {
+        let line = |comment| {
+            let indentation = " ".repeat(self.source.lead(model.start).len());
+            [" ", self.source.slice(comment), "\n", &indentation].concat()
+        };
+        self.source.comments_in(range).map(line).collect()
+    }
+}

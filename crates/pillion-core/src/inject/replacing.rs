@@ -1,0 +1,63 @@
+//! Volumes and mounts that take the place of the pod's own of the same name, as kubeadm's do.
+
+use serde_json::Value;
+
+use super::Target;
+use super::draft::Draft;
+use crate::json::{items, text, without_unset};
+use crate::pod::{Container, List, same_path};
+use crate::sidecar::Sidecar;
+use crate::text::Quoted;
+
+/// An error is a clash.
+pub(super) fn put<'a>(
+    sidecar: &'a Sidecar,
+    target: &Target<'_>,
+    draft: &mut Draft<'a>,
+) -> Result<(), String> {
+    let is_same = |own: &Value, json: &str| {
+        serde_json::from_str(json).is_ok_and(|it| without_unset(it) == without_unset(own.clone()))
+    };
+    for volume in &sidecar.volumes {
+        if !target
+            .source
+            .entry("volumes", &volume.name)
+            .is_some_and(|own| is_same(&own, &volume.json))
+        {
+            draft.put_volume(volume);
+        }
+    }
+    for (name, mounts) in &sidecar.container_mounts {
+        let slot =
+            draft.slots().find(|slot| draft.container(*slot).is_some_and(|it| *it.name == **name));
+        let slot =
+            slot.ok_or_else(|| format!("the pod has no container named {}", Quoted(name)))?;
+        let own = target.source.entry(List::field(slot.list), name).unwrap_or_default();
+        for mount in mounts {
+            let mut namesakes =
+                items(&own, "volumeMounts").iter().filter(|it| text(it, "name") == mount.name);
+            if !namesakes.next().is_some_and(|it| is_same(it, &mount.json))
+                || namesakes.next().is_some()
+            {
+                draft.put_mount(slot, mount);
+            }
+        }
+        // Only now, since one entry may free the path that another takes.
+        let all = draft.container(slot).map(Container::mounts).unwrap_or_default();
+        for mount in mounts {
+            if let Some(other) = all
+                .iter()
+                .find(|it| *it.name != *mount.name && same_path(&it.mount_path, &mount.path))
+            {
+                let (volume, path, other) =
+                    (Quoted(&mount.name), Quoted(&mount.path), Quoted(&other.name));
+                return Err(format!(
+                    "its volume {volume} needs the mountPath {path}, where container {} mounts {other}; \
+                     to replace that mount, name the entry {other}",
+                    Quoted(name)
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! An injection as a strategic merge patch, for kubeadm's `--patches`.
+//!
+//! kubeadm's lists differ from host to host and from release to release, so the patch goes by name.
+
+use serde_json::{Map, Value, json};
+
+use crate::document::to_yaml;
+use crate::json::{at, set, text};
+use crate::text::Quoted;
+
+const TARGETS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
+/// The lists of a pod that such a patch merges, each with the field by which it does.
+const MERGE_KEYS: [(&str, &str); 10] = [
+    ("containers", "name"),
+    ("initContainers", "name"),
+    ("volumes", "name"),
+    ("imagePullSecrets", "name"),
+    ("env", "name"),
+    ("claims", "name"),
+    ("hostAliases", "ip"),
+    ("volumeMounts", "mountPath"),
+    ("volumeDevices", "devicePath"),
+    ("ports", "containerPort"),
+];
+
+/// A file for kubeadm's patch directory.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct KubeadmPatch {
+    /// The name that it must have, since that says which pod it is for.
+    pub file_name: String,
+    /// Its YAML.
+    pub text: String,
+}
+
+impl KubeadmPatch {
+    pub(super) fn between(original: &Value, injected: &Value) -> Result<Self, String> {
+        let name = text(at(original, "/metadata"), "name");
+        if !TARGETS.contains(&name) {
+            return Err(format!(
+                "kubeadm patches the pods {}, and not {}",
+                TARGETS.join(", "),
+                Quoted(name)
+            ));
+        }
+        let file_name = format!("{name}+strategic.yaml");
+        let patch = to_yaml(&difference(original, injected));
+        Ok(Self {
+            text: format!("# For kubeadm's --patches directory, as {file_name}\n{patch}"),
+            file_name,
+        })
+    }
+}
+
+fn difference(before: &Value, after: &Value) -> Value {
+    let (Some(before), Some(after)) = (before.as_object(), after.as_object()) else {
+        return after.clone();
+    };
+    let mut patch = Map::new();
+    for (key, new) in after.iter().filter(|(key, new)| before.get(*key) != Some(new)) {
+        let old = before.get(key).unwrap_or(&Value::Null);
+        match (MERGE_KEYS.iter().find(|it| it.0 == key), old, new) {
+            (Some((_, by)), Value::Array(old), Value::Array(new)) => {
+                patch.extend(list(key, by, old, new));
+            }
+            _ => patch.extend([(key.clone(), difference(old, new))]),
+        }
+    }
+    let removed = before.keys().filter(|key| !after.contains_key(*key));
+    patch.extend(removed.map(|key| (key.clone(), Value::Null)));
+    patch.into()
+}
+
+fn list(key: &str, by: &str, before: &[Value], after: &[Value]) -> Vec<(String, Value)> {
+    let find =
+        |list: &'_ [Value], entry: &Value| list.iter().position(|it| it.get(by) == entry.get(by));
+    let repeats =
+        |list: &[Value]| list.iter().enumerate().any(|(place, it)| find(list, it) != Some(place));
+    if repeats(before) || repeats(after) {
+        let whole = after.iter().cloned().chain([json!({"$patch": "replace"})]);
+        return vec![(key.to_owned(), whole.collect())];
+    }
+    let identity = |entry: &Value| json!({by: entry.get(by)});
+    let changed = after.iter().filter_map(|new| {
+        let Some(old) = find(before, new).and_then(|place| before.get(place)) else {
+            return Some(new.clone());
+        };
+        let mut patch = identity(new);
+        for (key, value) in difference(old, new).as_object()? {
+            set(&mut patch, key, value.clone());
+        }
+        (old != new).then_some(patch)
+    });
+    let deleted = before
+        .iter()
+        .filter(|old| find(after, old).is_none())
+        .map(|old| json!({by: old.get(by), "$patch": "delete"}));
+    // Without an order, new entries go first, and a sidecar would become the pod's default container.
+    let order = (format!("$setElementOrder/{key}"), after.iter().map(identity).collect());
+    let entries: Vec<_> = changed.chain(deleted).collect();
+    [order]
+        .into_iter()
+        .chain((!entries.is_empty()).then(|| (key.to_owned(), entries.into())))
+        .collect()
+}

@@ -1,0 +1,255 @@
+//! Injection that a later run can replace or take out.
+//!
+//! Each run goes back to the pod as its author wrote it, and injects that.
+
+mod undo;
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use undo::Undo;
+
+use super::{Context, Earlier, Fault, Job, Object};
+use crate::diagnostic::Position;
+use crate::document::Node;
+use crate::entries;
+use crate::inject::{Code, Keys, Outcome, Record, RecordEntry};
+use crate::json::{at, field, items, named, set, text};
+use crate::name::Name;
+use crate::otel;
+use crate::pod::List;
+use crate::text::Quoted;
+
+/// The outcome, and the pod as it is to be written.
+pub(super) fn admit(
+    context: &Context<'_>,
+    object: &Object<'_>,
+    node: &Node,
+) -> Result<(Outcome, Value), Fault> {
+    let (current, key) = (node.to_value(), &context.job.settings.keys.undo);
+    let mut bare = current.clone();
+    let undo = match take_undo(&mut bare, key) {
+        None => Undo::default(),
+        Some(Ok(undo)) => undo,
+        Some(Err(error)) => {
+            let message = format!(
+                "the annotation {key} is unreadable, so what an earlier run added is not known ({error}); \
+                 restore it, or delete it and what that run added"
+            );
+            return Err((node.metadata_key("annotations", key).unwrap_or(node.position), message));
+        }
+    };
+    let (requested, mut original) = (undo.requested.clone(), bare.clone());
+    let warnings = undo.apply(&mut original);
+    let own = record(&original, context.job);
+    let mut added = record(&bare, context.job);
+    added.0.retain(|name, _| !own.0.contains_key(name));
+
+    let run = Run { context, object, node, bare, original, added };
+    let (mut outcome, after) = match context.job.earlier {
+        Earlier::Removed => run.remove(&own),
+        _ => run.replace(requested)?,
+    };
+    outcome.warnings.splice(0..0, warnings);
+    let was_defined = |name: &&str| named(field(&current, "spec"), "volumes", name).is_some();
+    if let Some(volume) = loose_mounts(&after).into_iter().find(was_defined) {
+        outcome.refusal.get_or_insert(format!(
+            "the volume {} that an earlier run added would go, but the pod still mounts it; remove that mount first",
+            Quoted(volume)
+        ));
+    }
+    Ok((outcome, after))
+}
+
+/// The pod without what has been added to it, if anything has.
+pub(super) fn original(pod: &Value, keys: &Keys) -> Option<Value> {
+    let mut pod = pod.clone();
+    take_undo(&mut pod, &keys.undo)?.ok()?.apply(&mut pod);
+    Some(pod)
+}
+
+fn take_undo(pod: &mut Value, key: &str) -> Option<serde_json::Result<Undo>> {
+    let annotation =
+        pod.pointer_mut("/metadata/annotations")?.as_object_mut()?.shift_remove(key)?;
+    Some(serde_json::from_str(annotation.as_str().unwrap_or_default()))
+}
+
+struct Run<'a> {
+    context: &'a Context<'a>,
+    object: &'a Object<'a>,
+    node: &'a Node,
+    /// The pod as it is, less the undo annotation.
+    bare: Value,
+    original: Value,
+    /// The sidecars of earlier runs.
+    added: Record,
+}
+
+impl Run<'_> {
+    /// Definitions or requests on the command line could be meant to narrow it, so they must cover all.
+    fn remove(self, own: &Record) -> (Outcome, Value) {
+        let job = self.context.job;
+        let has_definitions = job.catalog.revisions().next().is_some();
+        let is_named =
+            |name: &str| job.also_requested.iter().any(|it| base_name(it) == base_name(name));
+        let is_meant = |(name, entry): &(&String, &RecordEntry)| {
+            (!has_definitions || self.is_defined(name))
+                && (job.also_requested.is_empty() || entry.selected || is_named(name))
+        };
+        let mut outcome = match (
+            self.added.0.iter().find(|it| !is_meant(it)),
+            names(self.added.0.keys()),
+        ) {
+            (Some((other, _)), _) => Outcome::refused(
+                Code::Clash,
+                &format!(
+                    "--remove would take out sidecar {} too; if that is meant, leave out -s and --request",
+                    Quoted(other)
+                ),
+            ),
+            (None, names) if names.is_empty() => {
+                Outcome::skipped(Code::NotRequested, "no earlier run in place added a sidecar")
+            }
+            (None, names) => Outcome::skipped(Code::Removed, format!("took out {names}")),
+        };
+        if !own.0.is_empty() {
+            outcome.warnings.push(format!(
+                "not injected in place, and so not taken out: {}",
+                names(own.0.keys())
+            ));
+        }
+        (outcome, self.original)
+    }
+
+    fn replace(self, mut requested: Vec<String>) -> Result<(Outcome, Value), Fault> {
+        let (job, key) = (self.context.job, &self.context.job.settings.keys.undo);
+        requested
+            .retain(|old| !job.also_requested.iter().any(|new| base_name(new) == base_name(old)));
+        requested.extend_from_slice(job.also_requested);
+        let admit = |pod: &Value| {
+            // The pod as it was read knows its lines.
+            let node = if *pod == self.node.to_value() {
+                self.node.clone()
+            } else {
+                Node::from_value(pod)
+            };
+            self.context.admit_requesting(self.object, &node, &requested).map_err(|(at, cause)| {
+                (if at == Position::START { self.node.position } else { at }, cause)
+            })
+        };
+        let (mut outcome, mut after) = admit(&self.original)?;
+        let current = self.node.to_value();
+        // A forgotten --static must not strip the control plane of its volumes.
+        if outcome.has(Code::ExcludedNamespace) {
+            return Ok((outcome, current));
+        }
+        let fresh = record(&after, job);
+        let strangers = self.added.0.iter().filter(|(name, entry)| {
+            let is_wanted = entry.selected
+                || otel::Kind::of_id(name).is_some()
+                || self.is_asked_for(name, &requested);
+            is_wanted && !self.is_defined(name)
+        });
+        let strangers: Vec<_> = strangers.map(|it| it.0).collect();
+        let mut replaced = (self.added.0.iter()).filter(|(name, entry)| {
+            !strangers.contains(name)
+                && fresh.0.get(*name).is_none_or(|it| it.revision != entry.revision)
+        });
+        if strangers.is_empty() {
+            let dropped =
+                names(replaced.map(|it| it.0).filter(|name| !fresh.0.contains_key(*name)));
+            if !dropped.is_empty() && outcome.refusal.is_none() {
+                outcome.warnings.push(format!("took out what no longer applies: {dropped}"));
+            }
+        } else if let Some((name, _)) = replaced.next() {
+            // Sidecars share variables and mounts, so one cannot be taken out from among others.
+            let sentence = format!(
+                "sidecar {} cannot be replaced without the others that earlier runs added; give -s the definitions of {} too",
+                Quoted(name),
+                names(strangers.into_iter())
+            );
+            return Ok((Outcome::refused(Code::UnknownSidecar, &sentence), self.bare));
+        } else {
+            (outcome, after) = admit(&self.bare)?;
+        }
+
+        // An author's later entries follow ours, and a new order would restart a static pod.
+        if sorted(&after) == sorted(&self.bare) {
+            return Ok((outcome, current));
+        }
+        if after != self.original {
+            let applied = record(&after, job);
+            requested.retain(|it| {
+                it.parse::<Name>().is_ok_and(|it| applied.0.contains_key(it.as_str()))
+            });
+            let undo = serde_json::to_string(&Undo::between(&self.original, &after, requested));
+            if let Some(annotations) = after.pointer_mut("/metadata/annotations") {
+                set(annotations, key, undo.unwrap_or_default());
+            }
+        }
+        Ok((outcome, after))
+    }
+
+    fn is_defined(&self, recorded: &str) -> bool {
+        let catalog = self.context.job.catalog;
+        let mut resources =
+            catalog.resources().filter_map(|it| it.id().as_str().rsplit('/').next());
+        recorded.parse().is_ok_and(|name| catalog.get(&name).is_some())
+            || otel::Kind::of_id(recorded).is_some()
+                && resources.any(|it| base_name(recorded).rsplit('/').next() == Some(it))
+    }
+
+    /// With no request of its own, the pod may have had it from a Namespace that this run lacks.
+    fn is_asked_for(&self, recorded: &str, requested: &[String]) -> bool {
+        let annotations = at(&self.original, "/metadata/annotations");
+        let mut requests =
+            self.context.job.settings.keys.requests().map(|key| text(annotations, key));
+        let Some(request) = requests.find(|it| !it.is_empty()) else {
+            return !requested
+                .iter()
+                .any(|it| base_name(it) == base_name(recorded) && !is_name(it, recorded));
+        };
+        request
+            .split(',')
+            .chain(requested.iter().map(String::as_str))
+            .any(|it| is_name(it, recorded))
+    }
+}
+
+fn is_name(written: &str, recorded: &str) -> bool {
+    written.parse::<Name>().is_ok_and(|it| it.as_str() == recorded)
+}
+
+fn base_name(name: &str) -> String {
+    name.split(':').next().unwrap_or_default().trim().to_lowercase()
+}
+
+fn names<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    names.map(String::as_str).collect::<Vec<_>>().join(", ")
+}
+
+fn record(pod: &Value, job: Job<'_>) -> Record {
+    let annotation = text(at(pod, "/metadata/annotations"), &job.settings.keys.record);
+    Record::of_containers(annotation, |_| true).unwrap_or_default()
+}
+
+/// The volumes that the pod mounts and does not define.
+fn loose_mounts(pod: &Value) -> Vec<&str> {
+    let spec = field(pod, "spec");
+    let defined: HashSet<_> = items(spec, "volumes").iter().map(|it| text(it, "name")).collect();
+    let containers = List::ALL.into_iter().flat_map(|list| items(spec, list.field()));
+    let mounted = containers.flat_map(|it| items(it, "volumeMounts")).map(|it| text(it, "name"));
+    mounted.filter(|name| !defined.contains(name)).collect()
+}
+
+/// With each list of named entries as a map, whose order does not count.
+fn sorted(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.iter().map(|(key, it)| (key, sorted(it))).collect(),
+        Value::Array(items) => match entries::keys(items) {
+            Some(keys) => keys.into_iter().zip(items.iter().map(sorted)).collect(),
+            None => value.clone(),
+        },
+        _ => value.clone(),
+    }
+}

@@ -1,0 +1,89 @@
+//! `pillion krm`: `inject` as a KRM function, whose flags are the `spec` of its configuration.
+
+use anyhow::{Context, anyhow, bail};
+use clap::{Args, Command, FromArgMatches};
+use pillion_core::document::to_yaml;
+use serde_json::{Value, json};
+
+use crate::inject::input::{self, Input};
+use crate::{Verdict, inject, terminal};
+
+/// Those flags of `inject` that make sense here.
+const FIELDS: [&str; 8] = [
+    "sidecars",
+    "request",
+    "namespace",
+    "annotationNamespace",
+    "excludedNamespaces",
+    "onUnknownRequest",
+    "opentelemetryCrossNamespace",
+    "opentelemetryImage",
+];
+
+/// Add sidecars as a Kustomize function: a ResourceList in, a ResourceList out
+#[derive(Args)]
+#[command(
+    after_help = "The functionConfig's spec holds the flags of `inject`, such as `sidecars` and `request`."
+)]
+pub(crate) struct Flags {}
+
+pub(crate) fn run(_: &Flags) -> anyhow::Result<Verdict> {
+    let input = Input::read("-".into())?;
+    let manifests = input::parse(std::slice::from_ref(&input))?;
+    let documents = manifests.documents();
+    let flags = match documents.as_slice() {
+        [list] if list.get("kind").is_some_and(|it| it == "ResourceList") => {
+            flags(list.pointer("/functionConfig/spec").unwrap_or(&Value::Null))?
+        }
+        _ => bail!("expected one ResourceList on standard input; `pillion inject` takes manifests"),
+    };
+    let Some(catalog) = flags.catalog()? else { return Ok(Verdict::Refusal) };
+    let settings = flags.settings();
+    let Some(mut injected) = inject::all(&manifests, flags.job(&catalog, &settings))? else {
+        return Ok(Verdict::Refusal);
+    };
+    let items = injected.pop().and_then(|mut list| Some(list.after.get_mut("items")?.take()));
+    let items = items.filter(Value::is_array).unwrap_or_else(|| json!([]));
+    terminal::result(&to_yaml(
+        &json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": items}),
+    ))?;
+    Ok(Verdict::Success)
+}
+
+fn flags(spec: &Value) -> anyhow::Result<inject::Flags> {
+    let fields = spec.as_object().filter(|it| it.contains_key("sidecars"));
+    let fields =
+        fields.context("functionConfig.spec.sidecars must list files or folders of definitions")?;
+    let mut args = Vec::new();
+    for (key, value) in fields {
+        if !FIELDS.contains(&key.as_str()) {
+            bail!(
+                "functionConfig.spec has an unknown field {key:?}; the fields are {}",
+                FIELDS.join(", ")
+            );
+        }
+        let words = key.chars().flat_map(|c| {
+            c.is_ascii_uppercase().then_some('-').into_iter().chain([c.to_ascii_lowercase()])
+        });
+        let flag: String = words.collect();
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let texts = values.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
+        let texts = texts.with_context(|| {
+            format!("functionConfig.spec.{key} must be a string or a list of strings")
+        })?;
+        match key.as_str() {
+            "annotationNamespace" | "excludedNamespaces" => {
+                args.push(format!("--{flag}={}", texts.join(",")));
+            }
+            _ => args.extend(texts.iter().map(|text| format!("--{flag}={text}"))),
+        }
+    }
+    let command = inject::Flags::augment_args(Command::new("inject")).no_binary_name(true);
+    let parsed =
+        command.try_get_matches_from(args).and_then(|it| inject::Flags::from_arg_matches(&it));
+    parsed.map_err(|error| {
+        let message = error.to_string();
+        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        anyhow!("functionConfig.spec: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "))
+    })
+}
