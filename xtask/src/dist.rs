@@ -57,7 +57,7 @@ fn build(flags: &Flags) -> Result<PathBuf> {
     archive.program(folder.join("pillion"), &binary)?;
     archive.file(folder.join("pillion-image.tar"), &image(&binary, architecture)?)?;
     archive.file(folder.join(format!("pillion-{VERSION}.tgz")), &chart()?)?;
-    for source in ["LICENSE", "README.md", "docs", "examples"] {
+    for source in ["LICENSE", "README.md", "docs", "examples", "helm-plugin"] {
         add_tree(&mut archive, &crate::workspace().join(source), &folder.join(source))?;
     }
     let archive = gzip(&archive.finish()?)?;
@@ -122,8 +122,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_chart_has_the_crates_version() {
+    fn the_chart_and_the_plugin_have_the_crates_version() {
         let chart = include_str!("../../charts/pillion/Chart.yaml");
         assert!(chart.contains(&format!("\nversion: {VERSION}\nappVersion: {VERSION}\n")));
+        assert!(
+            include_str!("../../helm-plugin/plugin.yaml")
+                .contains(&format!("\nversion: {VERSION}\n"))
+        );
     }
 }

@@ -98,6 +98,10 @@ fn survey(
             "namespace {namespace} has no unfinished pod, or does not exist"
         ));
     }
+    let is_elsewhere = |name: &str| namespace.is_some_and(|it| name.split('/').nth(1) != Some(it));
+    rows.retain(|name, row| {
+        !(row.summary.is_of_telemetry() && is_elsewhere(name)) || row.current + row.others.len() > 0
+    });
     Ok(rows.into_values().collect())
 }
 

@@ -24,6 +24,8 @@ pub struct Definitions {
     pub(crate) entries: Vec<Definition>,
     /// `None` if no source reads OpenTelemetry's resources, so that its annotations are not ours.
     pub(crate) resources: Option<Vec<Arc<Resource>>>,
+    /// Whether the collectors that are no sidecars are Pillion's to run, and not the operator's.
+    pub(crate) has_workloads: bool,
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
@@ -33,7 +35,14 @@ impl Definitions {
         Self { resources: Some(resources.collect()), ..Self::default() }
     }
 
+    /// Says whether Pillion runs their workloads. If so, one with an error counts as broken.
+    #[must_use]
+    pub fn with_workloads(self, has_workloads: bool) -> Self {
+        Self { has_workloads, ..self }
+    }
+
     pub(crate) fn extend(&mut self, later: &Self) {
+        self.has_workloads |= later.has_workloads;
         self.entries.extend_from_slice(&later.entries);
         if let Some(resources) = &later.resources {
             self.resources.get_or_insert_default().extend_from_slice(resources);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, Definition};
 use crate::name::Name;
-use crate::otel::{Kind, Resource};
+use crate::otel::{Kind, Registry, Resource};
 
 /// The answer to `GET /sidecars`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -119,7 +119,13 @@ impl Overview {
             sidecars: catalog
                 .definitions()
                 .map(summary)
-                .chain(catalog.resources().map(Summary::of_resource))
+                .chain(
+                    catalog
+                        .telemetry()
+                        .into_iter()
+                        .flat_map(Registry::reported)
+                        .map(Summary::of_resource),
+                )
                 .collect(),
             diagnostics: diagnostics.collect(),
             broken: catalog.broken(),

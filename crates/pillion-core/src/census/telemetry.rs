@@ -2,7 +2,9 @@
 
 use super::{Census, FOREIGN, Standing, State};
 use crate::inject::{Record, RecordEntry, Target, leave_alone, left_out};
-use crate::otel::{COLLECTOR_CONTAINER, Registry, Requests, Resource, Step, Wish, agent_container};
+use crate::otel::{
+    COLLECTOR_CONTAINER, INJECTED_LABEL, Registry, Requests, Resource, Step, Wish, agent_container,
+};
 use crate::text::Quoted;
 
 impl Census<'_> {
@@ -28,7 +30,15 @@ impl Census<'_> {
                 )
             } else {
                 let wish = *wishes.iter().find(|it| it.step == step)?;
-                let resource = wish.resolve(registry, &self.settings.telemetry).ok();
+                // The operator's label still tells when the annotation has become ambiguous.
+                let label = target.pod.label(INJECTED_LABEL).filter(|_| step == Step::Collector);
+                let labelled = label
+                    .and_then(|it| it.split_once('.'))
+                    .and_then(|(namespace, name)| registry.get(step.kind(), namespace, name));
+                let resource = wish
+                    .resolve(registry, &self.settings.telemetry)
+                    .ok()
+                    .or(labelled.filter(|it| it.is_injectable()));
                 let id = resource.map_or_else(|| wish.id(), |it| it.id.clone());
                 (id.to_string(), resource, self.unrecorded(wish, registry, record))
             };

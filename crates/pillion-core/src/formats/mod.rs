@@ -2,6 +2,7 @@
 
 pub(crate) mod findings;
 pub(crate) mod kubeadm;
+pub(crate) mod pod_rules;
 mod tumblr;
 pub(crate) mod validate;
 

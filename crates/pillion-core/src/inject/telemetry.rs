@@ -9,7 +9,8 @@ use super::merge::Merge;
 use super::preflight::Preflight;
 use super::record::Record;
 use super::{
-    Code, Facts, Finding, Outcome, Reason, Settings, Target, annotate_warnings, is_mark, request,
+    Cause, Code, Facts, Finding, Outcome, Reason, Settings, Target, annotate_warnings, is_mark,
+    request,
 };
 use crate::otel::{self, COLLECTOR_CONTAINER, Recipient, Registry, Requests, Resource, Step, Wish};
 use crate::pod::{List, Named, Pod, Source};
@@ -234,6 +235,14 @@ impl Steps<'_> {
                 placing: <_>::default(),
             };
             reason = merge.all(&[sidecar]).pop()?;
+            // The API server would refuse the pod.
+            if let Some(loose) = findings.iter().find(|it| it.cause == Cause::MissingVolume) {
+                reason = Reason::new(
+                    Some(sidecar.name()),
+                    Code::Clash,
+                    format!("{}, so it is left out", loose.sentence),
+                );
+            }
             draft.finish().filter(|_| reason.code.applies())
         });
         if reason.code.applies() {

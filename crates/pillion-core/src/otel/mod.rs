@@ -20,7 +20,7 @@ mod step;
 mod variables;
 
 pub use choices::{Choices, Image};
-pub(crate) use collector::CONTAINER as COLLECTOR_CONTAINER;
+pub(crate) use collector::{CONTAINER as COLLECTOR_CONTAINER, INJECTED_LABEL};
 pub use crd::crds;
 pub(crate) use instrumentation::{agent_container, is_instrumented};
 pub use object::Object;

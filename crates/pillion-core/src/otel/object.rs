@@ -28,6 +28,8 @@ pub struct Object {
     /// Its status, as far as its CRD keeps one.
     pub status: Value,
     pub(super) generation: i64,
+    /// Whether its config has keys that only kubectl's annotation holds.
+    pub(super) has_unstored_keys: bool,
     pub(super) labels: Value,
     pub(super) annotations: Value,
 }
@@ -43,8 +45,11 @@ impl Object {
         let annotations = metadata.get_mut("annotations").and_then(Value::as_object_mut);
         let applied = annotations.and_then(|it| it.shift_remove(LAST_APPLIED));
         let applied = applied.and_then(|it| serde_json::from_str(it.as_str()?).ok());
+        let mut has_unstored_keys = false;
         if let (Some(config), Some(applied)) = (object.pointer_mut("/spec/config"), applied) {
+            let stored = config.clone();
             restore_bare_keys(config, at(&applied, "/spec/config"));
+            has_unstored_keys = *config != stored;
         }
         let title = format!(
             "{} {}/{}",
@@ -67,6 +72,7 @@ impl Object {
             version: text(&metadata, "resourceVersion").to_owned(),
             status,
             generation,
+            has_unstored_keys,
             labels: field(&metadata, "labels").clone(),
             annotations: field(&metadata, "annotations").clone(),
         })

@@ -15,6 +15,7 @@ type ByName = BTreeMap<String, Arc<Resource>>;
 pub(crate) struct Registry {
     by_namespace: BTreeMap<Kind, BTreeMap<String, ByName>>,
     broken: usize,
+    has_workloads: bool,
 }
 
 impl Registry {
@@ -31,21 +32,19 @@ impl Registry {
         if resources.is_empty() && definitions.resources.is_none() {
             return None;
         }
-        let mut registry = Self::default();
+        let mut registry = Self { has_workloads: definitions.has_workloads, ..Self::default() };
         for mut resource in definitions.resources.iter().flatten().cloned() {
+            let is_ours = resource.origin.has_text() || registry.is_reported(&resource);
             if resource.error.is_some() {
-                registry.broken += 1;
+                registry.broken += usize::from(is_ours);
                 let is_same =
                     |old: &&Resource| (&old.id, &old.origin) == (&resource.id, &resource.origin);
                 if let Some(old) = of_texts().find(is_same) {
                     Arc::make_mut(&mut resource).fall_back_on(old.sound.as_ref());
                 }
             }
-            // Only its status speaks of a collector that the operator may be running.
-            if resource.origin.has_text() || resource.is_injectable() {
+            if is_ours {
                 diagnostics.extend(resource.diagnostics.iter().cloned());
-            } else if resource.error.is_some() {
-                registry.broken -= 1;
             }
             resources.push(resource);
         }
@@ -69,6 +68,16 @@ impl Registry {
 
     pub(crate) fn injectable(&self) -> impl Iterator<Item = &Resource> {
         self.all().filter(|it| it.is_injectable())
+    }
+
+    /// Those that pods can ask for, and the broken workloads.
+    pub(crate) fn reported(&self) -> impl Iterator<Item = &Resource> {
+        self.all().filter(|it| self.is_reported(it))
+    }
+
+    /// Only its status speaks of a collector that the operator may be running.
+    fn is_reported(&self, resource: &Resource) -> bool {
+        resource.is_injectable() || (self.has_workloads && resource.error.is_some())
     }
 
     pub(crate) fn count(&self) -> usize {

@@ -15,6 +15,8 @@ use crate::set::Condition;
 use crate::text::truncate;
 
 const MAX_MESSAGE_CHARS: usize = 4000;
+const UNSTORED_KEYS: &str = "kubectl did not store the config's bare keys, which are read from its \
+    last-applied annotation; write {} after each, or an export will lack them";
 
 /// The fields that Pillion writes. One that is `None` stays as it is.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -103,7 +105,11 @@ impl Status {
                 );
             }
             (errors, None) => state("Valid", false, "Invalid", &errors),
-            _ => state("Valid", true, "Valid", &messages(&|_, is_doubt| !is_doubt).join("; ")),
+            _ => {
+                let mut remarks = messages(&|_, is_doubt| !is_doubt);
+                remarks.extend(object.has_unstored_keys.then(|| UNSTORED_KEYS.to_owned()));
+                state("Valid", true, "Valid", &remarks.join("; "));
+            }
         }
         let idle = [ignored, &messages(&|_, is_doubt| is_doubt)].concat().join("; ");
         match workload {

@@ -12,6 +12,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
 pub(crate) use structural::schema_of;
 
+use crate::text::slip_distance;
+
 /// What belongs at one place of a document.
 #[derive(Debug, Clone)]
 pub(crate) enum Shape {
@@ -119,6 +121,26 @@ impl Shape {
             Some("array") => inner("items").map_or(Self::Any, Self::List),
             Some("object") => inner("additionalProperties").map_or(Self::Any, Self::Map),
             _ => Self::Any,
+        }
+    }
+
+    /// Takes out the fields that are misspellings of known ones. Other unknown fields may be newer
+    /// than Pillion.
+    pub(crate) fn drop_slips(&self, value: &mut Value) {
+        match (self, value) {
+            (Self::List(shape), Value::Array(items)) => {
+                for item in items {
+                    shape.drop_slips(item);
+                }
+            }
+            (Self::Object(properties) | Self::Settings(properties), Value::Object(fields)) => {
+                fields.retain(|key, value| {
+                    let known = properties.iter().find(|it| *it.name == **key);
+                    known.inspect(|it| it.shape.drop_slips(value)).is_some()
+                        || properties.iter().all(|it| slip_distance(key, &it.name).is_none())
+                });
+            }
+            _ => {}
         }
     }
 

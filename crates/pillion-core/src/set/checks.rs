@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::fields::{Amount, Entry, OnDeadline, Policy, Template, UpdateType, UpgradeType};
 use crate::document::Node;
 use crate::formats::findings::Findings;
+use crate::formats::pod_rules;
 use crate::pod::List;
 use crate::sidecar::{Formula, PatchPolicy};
 use crate::syntax::{ANNOTATION_KEY, DNS_LABEL, LABEL_KEY, LABEL_VALUE};
@@ -41,7 +42,7 @@ pub(super) fn template(template: &Template, findings: &mut Findings<'_>) {
                     );
                 }
             }
-            super::pod_rules::container(&node, keeps_running, &path, findings);
+            pod_rules::container(&node, keeps_running, &path, findings);
             let is_declared = |name: &str| {
                 template.pod_volumes.iter().any(|it| it == name)
                     || template
@@ -58,7 +59,7 @@ pub(super) fn template(template: &Template, findings: &mut Findings<'_>) {
     let declared: Vec<_> =
         declared.chain(template.pod_volumes.iter().map(String::as_str)).collect();
     mounts("volumeMounts", |name| declared.contains(&name), findings);
-    super::pod_rules::volumes(findings);
+    pod_rules::volumes(findings);
     metadata_patches(template, findings);
 }
 

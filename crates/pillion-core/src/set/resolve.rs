@@ -153,7 +153,7 @@ impl Resolved {
                     .map(|error| Definition::Broken(Broken { origin, name, error, selects: false }))
             }
         };
-        Definitions { resources: None, entries: entry.into_iter().collect(), diagnostics }
+        Definitions { entries: entry.into_iter().collect(), diagnostics, ..Definitions::default() }
     }
 
     /// The revision that new pods get, and the pinned one. Neither is one that is in doubt.

@@ -83,7 +83,9 @@ impl Sources {
         let telemetry = match (options.telemetry, client) {
             (Telemetry::Off, _) => None,
             (_, None) => return Err(Error::NeedsCluster("--opentelemetry")),
-            (_, Some(client)) => Some(Resources::follow(client, &store, metrics, stop)),
+            (mode, Some(client)) => {
+                Some(Resources::follow(client, mode == Telemetry::Workloads, &store, metrics, stop))
+            }
         };
         let path = &options.config_directory;
         let folder = folder::Follower::start(path, &store, metrics.source_up("folder"), stop);

@@ -29,6 +29,7 @@ pub(crate) struct Resources {
     /// Held while publishing, so that an older view cannot overtake a newer one.
     store: Mutex<Arc<Store>>,
     live_read: LiveRead<()>,
+    has_workloads: bool,
 }
 
 struct Followed {
@@ -42,6 +43,7 @@ struct Followed {
 impl Resources {
     pub(super) fn follow(
         client: &Client,
+        has_workloads: bool,
         store: &Arc<Store>,
         metrics: &Metrics,
         stop: &CancellationToken,
@@ -69,6 +71,7 @@ impl Resources {
             published: watch::Sender::default(),
             store: Mutex::new(Arc::clone(store)),
             live_read: LiveRead::default(),
+            has_workloads,
         });
         tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&source).run()));
         source
@@ -112,7 +115,10 @@ impl Resources {
             || before.iter().zip(&*next).any(|(old, new)| !old.serves_as(new))
         {
             let resources = next.iter().map(|it| Arc::clone(&it.resource));
-            store.replace(Source::Telemetry, Definitions::of_resources(resources));
+            store.replace(
+                Source::Telemetry,
+                Definitions::of_resources(resources).with_workloads(self.has_workloads),
+            );
         }
         self.published.send_replace(next);
     }

@@ -74,10 +74,12 @@ impl<'a> Output<'a> {
     }
 }
 
+/// A document in JSON is written anew, since YAML was asked for.
 fn edited(document: &Injected<'_>) -> String {
     let values = std::slice::from_ref(&document.after);
     let edited = document
         .text
+        .filter(|text| !text.trim_start().starts_with('{'))
         .and_then(|text| String::from_utf8(rewrite(text.as_bytes(), values).ok()?).ok());
     edited.unwrap_or_else(|| to_yaml(&document.after))
 }

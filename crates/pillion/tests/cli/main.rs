@@ -4,15 +4,19 @@
 
 mod check;
 mod flags;
+mod in_place;
 mod inject;
+mod krm;
 mod limits;
 mod opentelemetry;
 mod reloading;
 mod sets;
+mod static_pods;
 #[expect(dead_code, reason = "some of it is for clusters")]
 #[path = "../support/mod.rs"]
 mod support;
 mod webhook;
+mod workspace;
 
 use testkit::{Server, ServerBuilder};
 

@@ -14,9 +14,12 @@ mod migration;
 mod monitoring;
 mod opentelemetry;
 mod outage;
+mod pipelines;
 mod release;
 mod rendering;
 mod rollouts;
+mod shell;
+mod static_pods;
 mod stream;
 #[expect(dead_code, reason = "most of it is for servers that run outside a cluster")]
 #[path = "../support/mod.rs"]

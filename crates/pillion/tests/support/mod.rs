@@ -3,6 +3,8 @@
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pillion_core::diagnostic::Origin;
+use pillion_core::manifest::Manifests;
 use serde_json::{Value, json};
 use testkit::{Output, Server};
 
@@ -16,6 +18,14 @@ pub(crate) fn pillion(args: &[&str], input: impl AsRef<[u8]>) -> (i32, Output) {
     command.args(args).env_clear().current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
     let output = Output::of(&mut command, input.as_ref()).unwrap();
     (output.code.unwrap(), output)
+}
+
+/// The documents of a YAML or JSON text.
+#[allow(dead_code, reason = "the control plane's tests read only JSON")]
+pub(crate) fn parse(text: &str) -> Vec<Value> {
+    let mut manifests = Manifests::default();
+    manifests.read(&Origin::File("a test's text".into()), text.as_bytes()).unwrap();
+    manifests.documents()
 }
 
 /// A definition of one container, which has the sidecar's name.

@@ -5,6 +5,7 @@ mod debian;
 mod node;
 mod python;
 mod release;
+mod tools;
 
 use std::env;
 use std::fs::{self, File};
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, anyhow};
 
 pub use self::node::NodeBinaries;
 pub use self::python::PythonAgent;
+pub use self::tools::tools;
 use crate::Output;
 
 /// What is fetched, unless an API server that is installed already calls for its own version.

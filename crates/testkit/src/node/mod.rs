@@ -37,6 +37,9 @@ impl Deref for Node {
 }
 
 impl Node {
+    /// The kubelet's folder of static pods, within the node's own.
+    pub const STATIC_PODS: &str = config::STATIC_PODS;
+
     /// Starts one, and waits until it takes pods.
     pub fn start() -> Result<Self> {
         let binaries = NodeBinaries::obtain()?;

@@ -8,9 +8,8 @@ use k8s_openapi::api::core::v1::Pod;
 use super::{Finding, Notes, Rule, containers, name};
 use crate::diagnostic::{Report, Severity};
 use crate::document::{Kind, Node};
-use crate::formats::validate;
+use crate::formats::{pod_rules, validate};
 use crate::schema::{Shape, conform_at};
-use crate::set::check_pod_rules;
 use crate::syntax::{DNS_LABEL, DNS_SUBDOMAIN, HOST_PATH, HOST_PATH_TYPE, Syntax};
 use crate::text::Quoted;
 
@@ -24,7 +23,7 @@ pub(super) fn inspect(pod: &Node, notes: &mut Notes<'_>) {
     validate::layer(metadata, &mut report);
     validate::layer(spec, &mut report);
     if report.first_error().is_none() {
-        check_pod_rules(spec, &mut report);
+        pod_rules::spec(spec, &mut report);
     }
     for diagnostic in report.diagnostics {
         // The kubelet drops a field that it does not know, and runs the pod.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::entries;
+use crate::inject::Keys;
 use crate::text::Quoted;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -27,8 +28,12 @@ pub(super) struct Undo {
 struct Changes {
     #[serde(skip_serializing_if = "Option::is_none")]
     was: Option<Vacant>,
+    /// What is Pillion's whole: a list's entries, and its own annotations.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     added: Vec<String>,
+    /// Other new fields, with their values.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    set: BTreeMap<String, Value>,
     /// With the value before and after.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     changed: BTreeMap<String, (Value, Value)>,
@@ -94,9 +99,10 @@ impl Undo {
         let (old_kept, new_kept): (HashSet<_>, HashSet<_>) = pairs.into_iter().unzip();
         for (_, (key, value)) in new.into_iter().enumerate().filter(|it| !new_kept.contains(&it.0))
         {
-            // The author may add to a list or map that was made here. A list's entry is ours whole.
-            if after.is_array() || self.compare(&below(pointer, &key), None, value).is_none() {
+            if after.is_array() || Keys::could_contain(&key) {
                 changes.added.push(key);
+            } else if self.compare(&below(pointer, &key), None, value).is_none() {
+                changes.set.insert(key, value.clone());
             }
         }
         let removed = old.into_iter().enumerate().filter(|it| !old_kept.contains(&it.0));
@@ -126,12 +132,14 @@ impl Undo {
     fn revert(&mut self, pointer: &str, value: &mut Value, warnings: &mut Vec<String>) -> bool {
         let Some(entries) = keyed(value) else { return false };
         let mut entries: Vec<_> = entries.into_iter().map(|(key, it)| (key, it.clone())).collect();
-        let Changes { was, added, changed, removed } =
+        let Changes { was, added, set, changed, removed } =
             self.changes.remove(pointer).unwrap_or_default();
         entries.retain_mut(|(key, value)| {
             let pointer = below(pointer, key);
-            match changed.get(key) {
-                Some((before, after)) if value == after => value.clone_from(before),
+            let change = changed.get(key).map(|(before, after)| (Some(before), after));
+            match change.or(set.get(key).map(|after| (None, after))) {
+                Some((Some(before), after)) if value == after => value.clone_from(before),
+                Some((None, after)) if value == after => return false,
                 Some(_) => warnings.push(format!(
                     "{} has been edited since, and stays as it is",
                     Quoted(&pointer)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::fields::{PROBE_TIMINGS, PROBES};
 use super::{Collector, Mode, Port};
 use crate::formats::findings::Findings;
-use crate::formats::validate;
+use crate::formats::{pod_rules, validate};
 use crate::json::{compact, field, items, pairs, set, text};
 use crate::otel::variables::{from_field, literal};
 use crate::otel::{Choices, names};
@@ -106,7 +106,15 @@ impl Collector {
             &["initContainers", "additionalContainers"],
             findings.report,
         );
+        let spec = findings.spec;
+        pod_rules::settings(spec, "", findings);
+        pod_rules::volumes(findings);
         for list in ["initContainers", "additionalContainers"] {
+            for (index, node) in spec.list(list).iter().enumerate() {
+                let keeps_running =
+                    list != "initContainers" || node.text("restartPolicy") == Some("Always");
+                pod_rules::container(node, keeps_running, &format!("{list}[{index}]"), findings);
+            }
             if let Some(index) =
                 items(&self.spec, list).iter().position(|it| text(it, "name") == CONTAINER)
             {

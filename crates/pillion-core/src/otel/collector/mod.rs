@@ -13,6 +13,7 @@ pub(crate) use container::CONTAINER;
 pub(super) use fields::{FIELDS, SHAPE};
 pub(super) use ports::Port;
 use serde_json::Value;
+pub(crate) use sidecar::INJECTED_LABEL;
 
 use crate::dependency::Terms;
 use crate::diagnostic::{Diagnostic, Report};
@@ -67,7 +68,9 @@ impl Collector {
         let fail_on_error = |report: &Report| report.first_error().cloned().map_or(Ok(()), Err);
         let node = conform(spec, &SHAPE, report);
         fail_on_error(report)?;
-        let (spec, mut findings) = (node.to_value(), Findings { spec: &node, report });
+        let (mut spec, mut findings) = (node.to_value(), Findings { spec: &node, report });
+        // The status calls them ignored, and a server-side apply would fail on one.
+        SHAPE.drop_slips(&mut spec);
         let name = node.text("mode").unwrap_or_default();
         let mode = Mode::named(name).unwrap_or_else(|| {
             let known = Mode::ALL.map(Mode::as_str).join(", ");

@@ -63,7 +63,7 @@ pub(super) fn merged(
             let (one, other) = (Quoted(&other.name), Quoted(name));
             findings.warn(
                 "config",
-                format!("{one} and {other} both listen on port {number}; move one of them"),
+                format!("{one} and {other} both have port {number}; if both listen on it, move one of them"),
             );
         }
         let port = Port {

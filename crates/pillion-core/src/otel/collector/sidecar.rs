@@ -12,7 +12,7 @@ use crate::otel::{Choices, Recipient, Resource, names};
 use crate::sidecar::{Spec, is_native};
 use crate::text::Quoted;
 
-const INJECTED_LABEL: &str = "sidecar.opentelemetry.io/injected";
+pub(crate) const INJECTED_LABEL: &str = "sidecar.opentelemetry.io/injected";
 const LATE: [Late; 3] = [POD_NAME, POD_UID, NODE_NAME];
 
 impl Collector {

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
 use crate::formats::findings::Findings;
+use crate::formats::pod_rules;
 use crate::formats::validate::env_and_mounts;
 use crate::json::{at, field, is_unset, items, named, text, without_unset};
 use crate::schema::Shape;
@@ -72,10 +73,17 @@ pub(in crate::otel) static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
 /// Reports what is wrong, and returns a sentence for each field that has no effect.
 pub(super) fn check(spec: &Value, findings: &mut Findings<'_>) -> Vec<String> {
     let (implemented, others) = BLOCKS.split_at(IMPLEMENTED);
-    env_and_mounts(findings.spec, "", findings.report);
+    let (node, context) = (findings.spec, "initContainerSecurityContext");
+    env_and_mounts(node, "", findings.report);
+    pod_rules::env(node, "", findings);
+    pod_rules::security(node.get(context), context, findings);
     for language in implemented {
-        if let Some(block) = findings.spec.get(language) {
-            env_and_mounts(block, &format!("{language}."), findings.report);
+        if let Some(block) = node.get(language) {
+            let prefix = &format!("{language}.");
+            env_and_mounts(block, prefix, findings.report);
+            pod_rules::settings(block, prefix, findings);
+            let key = "resourceRequirements";
+            pod_rules::resources(block.get(key), &format!("{prefix}{key}"), findings);
         }
         let block = field(spec, language);
         let has_both = claim_template(block).is_some() && block.get("volumeLimitSize").is_some();

@@ -56,9 +56,10 @@ impl Health {
             None if !self.is_updated => {
                 ("RollingOut", "some pods are not of the latest spec yet".to_owned())
             }
+            None if ready >= wanted => ("Ready", format!("{ready} of {wanted} pods are ready")),
             None => (
-                if ready >= wanted { "Ready" } else { "PodsNotReady" },
-                format!("{ready} of {wanted} pods are ready"),
+                "PodsNotReady",
+                format!("{ready} of {wanted} pods are ready; the others' Events and logs say why"),
             ),
         }
     }

@@ -96,6 +96,14 @@ fn a_collector_that_could_not_run_is_an_error() {
             "minReplicas needs maxReplicas",
         ),
         (json!({"livenessProbe": {"successThreshold": 2}}), "livenessProbe.successThreshold"),
+        (
+            json!({"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "1Gi"}}}),
+            "resources.requests.memory: it exceeds its limit",
+        ),
+        (
+            json!({"initContainers": [{"name": "a", "image": "a", "ports": [{"containerPort": 0}]}]}),
+            "initContainers[0].ports[0]",
+        ),
         (json!({"startupProbe": {"periodSeconds": -1}}), "startupProbe.periodSeconds"),
         (
             json!({"readinessProbe": {"terminationGracePeriodSeconds": 5}}),
@@ -106,6 +114,18 @@ fn a_collector_that_could_not_run_is_an_error() {
         let errors: Vec<_> = found.iter().filter(|it| it.starts_with("Error")).collect();
         assert!(errors.len() == 1 && errors[0].contains(text), "{text}: {found:#?}");
     }
+}
+
+#[test]
+fn a_collector_that_mounts_a_volume_which_the_pod_lacks_is_left_out() {
+    let resource =
+        [collector("a", &json!({"volumeMounts": [{"name": "logs", "mountPath": "/logs"}]}))];
+    let mut pod = annotated(&json!({SIDECAR: "true"}));
+    let admitted = injected(&pod, &resource);
+    admitted.assert_warns("which neither it nor the pod defines, so it is left out");
+    assert_eq!(admitted.pod["spec"], pod["spec"]);
+    pod["spec"]["volumes"] = json!([{"name": "logs", "emptyDir": {}}]);
+    assert_eq!(injected(&pod, &resource).codes(), ["injected"]);
 }
 
 #[test]
@@ -131,6 +151,10 @@ fn an_instrumentation_is_held_to_the_operators_rules() {
         (sampler("jaeger_remote", "pollingIntervalMs=soon"), "of the form"),
         (json!({"propagators": ["b3", "w3c"]}), "propagators[1]"),
         (json!({"java": claim}), "not both"),
+        (
+            json!({"python": {"resourceRequirements": {"limits": {"ram": "1"}}}}),
+            "python.resourceRequirements",
+        ),
         (json!({"java": {"extensions": [{"image": "a"}]}}), "java.extensions[0]"),
     ] {
         assert_reports(instrumentation("a", &spec), "Error", text);

@@ -139,9 +139,7 @@ fn only_components_in_use_count_and_few_exporters_and_extensions() {
         assert_eq!(besides_metrics(&config), expected, "{config}");
     }
     let clash = loaded(&[collector("a", &json!({"config": exporter("prometheus", json!({}))}))]);
-    assert!(
-        diagnostics(&clash)[0].contains(r#""prometheus" and "metrics" both listen on port 8888"#)
-    );
+    assert!(diagnostics(&clash)[0].contains(r#""prometheus" and "metrics" both have port 8888"#));
 }
 
 #[test]

@@ -77,3 +77,12 @@ fn a_collector_that_waits_for_a_config_map_is_blocked() {
     let pod = injected(&annotated(&json!({SIDECAR: "true"})), &resources).pod;
     assert_stands(&pod, &resources, NOTHING.facts(), "otelcol/shop/a blocked");
 }
+
+#[test]
+fn the_operators_label_names_a_collector_that_the_annotation_no_longer_does() {
+    let mut pod = annotated(&json!({SIDECAR: "true"}));
+    pod["metadata"]["labels"] = json!({"sidecar.opentelemetry.io/injected": "shop.b"});
+    pod["spec"]["initContainers"] = json!([container("otc-container", &json!({}))]);
+    let both = ["a", "b"].map(|name| collector(name, &json!({})));
+    assert_stands(&pod, &both, Facts::default(), "otelcol/shop/b stale something else added");
+}

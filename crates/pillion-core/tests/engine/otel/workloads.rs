@@ -1,5 +1,7 @@
 //! The objects and the status of a collector that runs by itself.
 
+use pillion_core::catalog::Definitions;
+use pillion_core::census::Overview;
 use pillion_core::otel::status::{Status, Workload};
 use pillion_core::otel::workload::{Plan, plan};
 use pillion_core::otel::{Choices, Kind, Object};
@@ -155,4 +157,37 @@ fn a_field_with_no_effect_is_in_a_condition_but_the_operators_defaults_are_not()
     assert_eq!([&condition["status"], &condition["reason"]], ["False", "FieldsIgnored"]);
     let message = condition["message"].as_str().unwrap();
     assert!(message.contains("autoscaler.maxReplicas") && message.contains("novel"), "{message}");
+}
+
+#[test]
+fn a_broken_workload_counts_unless_it_is_the_operators() {
+    let resource = read(&stored("otel", &json!({"config": "receivers: ["}))).resource;
+    for (has_workloads, count) in [(true, 1), (false, 0)] {
+        let definitions = Definitions::of_resources([resource.clone()].into_iter());
+        let overview = Overview::new(&Catalog::new(&definitions.with_workloads(has_workloads)));
+        assert_eq!(
+            [overview.broken, overview.sidecars.len(), overview.diagnostics.len()],
+            [count; 3]
+        );
+    }
+}
+
+#[test]
+fn a_misspelt_field_is_reported_and_kept_out_of_the_workload() {
+    let resource = stored("otel", &json!({"env": [{"name": "A", "vaule": "x", "novelty": 1}]}));
+    let container = &planned(&resource).workload["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["env"][0], json!({"name": "A", "novelty": 1}));
+    assert!(status(&resource)["conditions"][1]["message"].as_str().unwrap().contains("vaule"));
+}
+
+#[test]
+fn the_status_tells_of_bare_keys_that_kubectl_did_not_store() {
+    let mut resource = stored("otel", &json!({}));
+    let message = |resource: &Value| status(resource)["conditions"][0]["message"].to_string();
+    assert_eq!(message(&resource), r#""""#);
+    let applied =
+        json!({"spec": {"config": config(&json!({"otlp": {"protocols": {"http": null}}}))}});
+    resource["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
+        applied.to_string().into();
+    assert!(message(&resource).contains("did not store the config's bare keys"));
 }

@@ -1,5 +1,5 @@
-//! More of the API server's rules for pods. A set reaches pods that never asked for it, so one that
-//! breaks them would stop every workload that it selects.
+//! More of the API server's rules for pods, for where a breach costs most: a set reaches pods that
+//! never asked for it, OpenTelemetry's annotations must fail open, and a static pod fails unseen.
 
 use crate::diagnostic::Report;
 use crate::document::{Kind, Node};
@@ -25,7 +25,7 @@ const ENV_FIELDS: [&str; 10] = [
 const HANDLERS: [&str; 5] = ["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
 
 /// Holds a whole pod's spec to them.
-pub(crate) fn check_pod_rules(spec: &Node, report: &mut Report) {
+pub(crate) fn spec(spec: &Node, report: &mut Report) {
     let findings = &mut Findings { spec, report };
     for list in List::ALL {
         for (index, node) in spec.list(list.field()).iter().enumerate() {
@@ -37,13 +37,8 @@ pub(crate) fn check_pod_rules(spec: &Node, report: &mut Report) {
     volumes(findings);
 }
 
-pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: &mut Findings<'_>) {
-    let image = node.text("image").unwrap_or_default();
-    findings.require(
-        !image.contains(char::is_whitespace),
-        &format!("{path}.image"),
-        "it holds white space",
-    );
+pub(crate) fn container(node: &Node, keeps_running: bool, path: &str, findings: &mut Findings<'_>) {
+    settings(node, &format!("{path}."), findings);
     one_of(node, "imagePullPolicy", &["Always", "IfNotPresent", "Never"], path, findings);
     one_of(node, "terminationMessagePolicy", &["File", "FallbackToLogsOnError"], path, findings);
     for (index, port) in node.list("ports").iter().enumerate() {
@@ -62,15 +57,6 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
         findings.require(port.text("name").is_none_or(is_name), path, message);
         one_of(port, "protocol", &["TCP", "UDP", "SCTP"], path, findings);
     }
-    env(node, path, findings);
-    let security = |key| node.get("securityContext")?.get(key)?.kind.to_text();
-    let is_at_odds = security("privileged").as_deref() == Some("true")
-        && security("allowPrivilegeEscalation").as_deref() == Some("false");
-    findings.require(
-        !is_at_odds,
-        &format!("{path}.securityContext"),
-        "a privileged container cannot have allowPrivilegeEscalation: false",
-    );
     let probes = PROBES.map(|name| (name.to_owned(), node.get(name)));
     let hooks = ["postStart", "preStop"].map(|name| {
         (format!("lifecycle.{name}"), node.get("lifecycle").and_then(|it| it.get(name)))
@@ -97,7 +83,34 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
             "it needs one action, such as exec or httpGet, and no more",
         );
     }
-    let section = |name| node.get("resources").and_then(|it| it.get(name));
+}
+
+/// The fields that a collector's spec has in common with a container. `prefix` starts their paths.
+pub(crate) fn settings(node: &Node, prefix: &str, findings: &mut Findings<'_>) {
+    let image = node.text("image").unwrap_or_default();
+    findings.require(
+        !image.contains(char::is_whitespace),
+        &format!("{prefix}image"),
+        "it holds white space",
+    );
+    env(node, prefix, findings);
+    security(node.get("securityContext"), &format!("{prefix}securityContext"), findings);
+    resources(node.get("resources"), &format!("{prefix}resources"), findings);
+}
+
+pub(crate) fn security(context: Option<&Node>, path: &str, findings: &mut Findings<'_>) {
+    let is =
+        |key, value| context.and_then(|it| it.get(key)?.kind.to_text()).as_deref() == Some(value);
+    let is_at_odds = is("privileged", "true") && is("allowPrivilegeEscalation", "false");
+    findings.require(
+        !is_at_odds,
+        path,
+        "a privileged container cannot have allowPrivilegeEscalation: false",
+    );
+}
+
+pub(crate) fn resources(resources: Option<&Node>, path: &str, findings: &mut Findings<'_>) {
+    let section = |name| resources.and_then(|it| it.get(name));
     for (resource, _) in
         ["limits", "requests"].into_iter().filter_map(section).flat_map(Node::fields)
     {
@@ -108,21 +121,17 @@ pub(super) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
             "{} is not cpu, memory, ephemeral-storage, hugepages or a name with a domain",
             Quoted(resource)
         );
-        findings.require(is_known, &format!("{path}.resources"), message);
+        findings.require(is_known, path, message);
     }
     let amount = |node: &Node| Quantity::parse(&node.kind.to_text()?);
     for (resource, request) in section("requests").into_iter().flat_map(Node::fields) {
         let limit = section("limits").and_then(|it| amount(it.get(resource)?));
         let fits = limit.is_none() || amount(&request.value) <= limit;
-        findings.require(
-            fits,
-            &format!("{path}.resources.requests.{resource}"),
-            "it exceeds its limit",
-        );
+        findings.require(fits, &format!("{path}.requests.{resource}"), "it exceeds its limit");
     }
 }
 
-fn env(container: &Node, path: &str, findings: &mut Findings<'_>) {
+pub(crate) fn env(container: &Node, prefix: &str, findings: &mut Findings<'_>) {
     for (index, variable) in container.list("env").iter().enumerate() {
         let field = variable.get("valueFrom").and_then(|it| it.get("fieldRef")?.text("fieldPath"));
         let is_known = |field: &str| {
@@ -133,11 +142,11 @@ fn env(container: &Node, path: &str, findings: &mut Findings<'_>) {
         };
         let message =
             format!("fieldPath is a label, an annotation, or one of {}", ENV_FIELDS.join(", "));
-        findings.require(field.is_none_or(is_known), &format!("{path}.env[{index}]"), message);
+        findings.require(field.is_none_or(is_known), &format!("{prefix}env[{index}]"), message);
     }
 }
 
-pub(super) fn volumes(findings: &mut Findings<'_>) {
+pub(crate) fn volumes(findings: &mut Findings<'_>) {
     for (index, volume) in findings.spec.list("volumes").iter().enumerate() {
         let sources =
             volume.fields().filter(|(_, it)| matches!(it.value.kind, Kind::Map(_))).count();

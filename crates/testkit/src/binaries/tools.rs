@@ -1,0 +1,15 @@
+//! Programs that users run Pillion with, and that are no part of a cluster.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{cached, conda};
+
+/// The folder that holds Helm 3, Kustomize and strace, which are fetched into the user's cache.
+pub fn tools() -> Result<PathBuf> {
+    let prefix = cached("tools", &["bin/helm", "bin/kustomize", "bin/strace"], |prefix| {
+        conda::create(&["kubernetes-helm=3", "kustomize=5.8", "strace"], prefix)
+    })?;
+    Ok(prefix.join("bin"))
+}

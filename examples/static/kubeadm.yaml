@@ -1,0 +1,13 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+apiServer:
+  extraVolumes:
+  - name: audit-log
+    hostPath: /var/log/kubernetes
+    mountPath: /var/log/kubernetes
+    pathType: DirectoryOrCreate
+  # This name is one of kubeadm's own, so the entry makes that mount writable.
+  - name: k8s-certs
+    hostPath: /etc/kubernetes/pki
+    mountPath: /etc/kubernetes/pki
+    pathType: DirectoryOrCreate
