@@ -6,5 +6,5 @@ version: 0.1.0
 runtime: subprocess
 runtimeConfig:
   platformCommand:
-  - command: pillion
-    args: [inject]
+  - command: sh
+    args: ['${HELM_PLUGIN_DIR}/post-render.sh']

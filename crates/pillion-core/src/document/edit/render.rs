@@ -106,7 +106,8 @@ impl<'a> Style<'a> {
 
     /// A string gets the quotes of the scalar that it replaces.
     pub(super) fn scalar_like(self, value: &Value, old: &str, in_flow: bool) -> String {
-        match (value.as_str(), old.chars().next()) {
+        // An empty string's quotes were no choice.
+        match (value.as_str(), old.chars().next().filter(|_| old.len() > 2)) {
             (Some(_), Some('"')) => escaped_json(value),
             (Some(text), Some('\'')) if is_one_line(text) => single_quoted(text),
             _ => self.scalar(value, in_flow),
