@@ -2,7 +2,7 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 apiServer:
   extraVolumes:
-  - name: audit-log
+  - name: logs
     hostPath: /var/log/kubernetes
     mountPath: /var/log/kubernetes
     pathType: DirectoryOrCreate

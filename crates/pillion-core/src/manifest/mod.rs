@@ -113,6 +113,11 @@ impl Manifests {
         self.documents.is_empty()
     }
 
+    /// Whether this one did.
+    pub fn has_any_from(&self, file: &Origin) -> bool {
+        self.documents.iter().any(|(origin, _)| origin == file)
+    }
+
     /// Adds the documents of a YAML or JSON file, and returns its warnings.
     pub fn read(&mut self, origin: &Origin, bytes: &[u8]) -> Result<Vec<Diagnostic>, Diagnostic> {
         let mut report = Report::new(origin.clone());

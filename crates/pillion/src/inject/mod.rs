@@ -80,7 +80,10 @@ struct Editing {
 impl Flags {
     /// `None` if a broken definition fails the command. Any other does only if a pod asks for it.
     pub(crate) fn catalog(&self) -> anyhow::Result<Option<Catalog>> {
-        Ok(Some(definitions::catalog(&self.sidecars)?).filter(|it| !it.has_broken_selector()))
+        let catalog = definitions::catalog(&self.sidecars)?;
+        // An emptied file may have been kubeadm's configuration, which no pod asks for.
+        let fails = catalog.has_broken_selector() || (self.is_static() && catalog.broken() > 0);
+        Ok((!fails).then_some(catalog))
     }
 
     pub(crate) fn settings(&self) -> Settings {
@@ -135,6 +138,12 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     let inputs = flags.inputs()?;
     let (manifests, settings) = (input::parse(&inputs)?, flags.settings());
     let job = flags.job(&catalog, &settings);
+    if let Some(empty) =
+        inputs.iter().find(|it| job.is_static && !manifests.has_any_from(&it.origin))
+    {
+        terminal::error(format_args!("{} holds no pod", empty.origin));
+        return Ok(Verdict::Refusal);
+    }
     if flags.editing.in_place {
         let Some(documents) = all(&manifests, job)? else {
             terminal::note("no file was changed");

@@ -169,6 +169,9 @@ fn what_kubeadm_would_write_and_the_kubelet_refuse_is_an_error() {
     let workspace = node(&definition("side", "side"));
     workspace.write(FILE, &format!("{0}---\n{0}", manifest(&[1, 2])));
     workspace.assert_refuses(INJECT, 1, FILE, "holds one Pod");
+    workspace.write(FILE, "");
+    workspace.assert_refuses(INJECT, 1, FILE, "holds no pod");
+    node("").assert_refuses(INJECT, 1, FILE, "holds no definition");
 }
 
 #[test]
