@@ -40,11 +40,7 @@ fn build(flags: &Flags) -> Result<PathBuf> {
         "the image needs a binary for Linux; set --target, or build the Dockerfile"
     );
     let architecture = target.and_then(|it| it.split('-').next()).unwrap_or(env::consts::ARCH);
-    let mut args = vec![if flags.quick { "--profile=dev" } else { "--profile=release" }];
-    args.extend(target.into_iter().flat_map(|target| ["--target", target]));
-    // The image has no C library.
-    args.extend(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
-    let binary = fs::read(crate::cargo::build_pillion(&args)?)?;
+    let binary = fs::read(binary(target, flags.quick)?)?;
     ensure!(
         flags.quick || binary.len() < LARGEST_IMAGE_BYTES,
         "the image would hold {} bytes, and must stay under {LARGEST_IMAGE_BYTES}",
@@ -69,6 +65,15 @@ fn build(flags: &Flags) -> Result<PathBuf> {
     fs::write(output.join(format!("{file}.sha256")), format!("{}  {file}\n", sha256(&archive)))?;
     fs::write(output.join(&file), archive)?;
     Ok(output.join(file))
+}
+
+/// Builds the binary as it is released, and says where it is.
+pub(crate) fn binary(target: Option<&str>, is_quick: bool) -> Result<PathBuf> {
+    let mut args = vec![if is_quick { "--profile=dev" } else { "--profile=release" }];
+    args.extend(target.into_iter().flat_map(|target| ["--target", target]));
+    // The image has no C library.
+    args.extend(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
+    crate::cargo::build_pillion(&args)
 }
 
 /// The same files and settings as the Dockerfile gives.

@@ -1,5 +1,6 @@
 //! The project's own commands.
 
+mod bench;
 mod cargo;
 mod demo;
 mod dist;
@@ -24,11 +25,29 @@ enum Task {
     Demo,
     /// Build the release archive: the binary, the image and the chart
     Dist(dist::Flags),
+    /// Measure the release binary: speed, memory and writes
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Arguments for the benchmark; --help lists them
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Run pod churn and rollouts on a throwaway node, while faults strike
+    Soak {
+        /// How many times each fault strikes
+        #[arg(long, default_value = "3")]
+        rounds: u16,
+        /// Decides their order, and the edits
+        #[arg(long, default_value = "1")]
+        seed: u64,
+    },
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test { args } => test::run(&args),
+        Task::Bench { args } => bench::run(&args),
+        Task::Soak { rounds, seed } => test::soak(rounds, seed),
         Task::Demo => demo::run(),
         Task::Dist(flags) => dist::run(&flags),
     };

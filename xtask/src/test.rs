@@ -1,6 +1,7 @@
-//! `cargo xtask test`.
+//! `cargo xtask test` and `soak`.
 
 use std::env;
+use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 use testkit::binaries::{Binaries, NodeBinaries};
@@ -9,7 +10,18 @@ use testkit::binaries::{Binaries, NodeBinaries};
 const ARCHIVE: &str = "PILLION_ARCHIVE";
 
 pub(crate) fn run(args: &[String]) -> Result<()> {
+    run_with(crate::cargo::command(), args)
+}
+
+/// The tests' own soak, for longer.
+pub(crate) fn soak(rounds: u16, seed: u64) -> Result<()> {
+    NodeBinaries::obtain()?;
     let mut tests = crate::cargo::command();
+    tests.env("SOAK_ROUNDS", rounds.to_string()).env("SOAK_SEED", seed.to_string());
+    run_with(tests, &["--test=node", "--", "soak::", "--no-capture"].map(str::to_owned))
+}
+
+fn run_with(mut tests: Command, args: &[String]) -> Result<()> {
     tests.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
     let mut skipped = Vec::new();
     let mut skip = |tier, reason: anyhow::Error| {

@@ -28,6 +28,7 @@ pub(crate) struct Metrics {
     ca_bundle_writes: IntCounter,
     pub(crate) leader: IntGauge,
     pub(crate) rollout_steps: IntCounterVec,
+    pub(crate) planning: Histogram,
     pub(crate) set_pods: IntGaugeVec,
     pub(crate) set_conditions: IntGaugeVec,
     findings: IntCounterVec,
@@ -60,6 +61,11 @@ impl Metrics {
         let bundle_writes = opts!("pillion_ca_bundle_writes_total", "Times caBundle was written.");
         let leader = opts!("pillion_leader", "Whether this replica is the leader.");
         let steps = opts!("pillion_rollout_steps_total", "Writes to running pods, and evictions.");
+        let planning = histogram_opts!(
+            "pillion_rollout_planning_seconds",
+            "Time to plan all rollouts once.",
+            vec![0.01, 0.1, 1.0, 10.0]
+        );
         let set_pods = opts!("pillion_sidecarset_pods", "The counters of a set's status.");
         let conditions = opts!("pillion_sidecarset_condition", "Whether a set's condition holds.");
         let findings =
@@ -84,6 +90,7 @@ impl Metrics {
                 &registry,
                 IntCounterVec::new(steps, &["sidecarset", "step", "result"])?,
             )?,
+            planning: add(&registry, Histogram::with_opts(planning)?)?,
             set_pods: add(&registry, IntGaugeVec::new(set_pods, &["sidecarset", "state"])?)?,
             set_conditions: add(
                 &registry,

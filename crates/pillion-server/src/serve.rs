@@ -13,7 +13,7 @@ use tracing::{info, warn};
 use crate::admission::Admission;
 use crate::certificates::{files, managed};
 use crate::election::Leadership;
-use crate::http::{Listener, Port, Routes};
+use crate::http::{Budget, Listener, Port, Routes};
 use crate::leader::{self, Duties};
 use crate::metrics::Metrics;
 use crate::shutdown::{Signals, Termination};
@@ -151,6 +151,7 @@ fn run(mut options: Options, foreground: &Runtime, background: &Runtime) -> Resu
         admission,
         background: background.handle().clone(),
         client_timeout: options.client_timeout,
+        budget: Budget::default(),
         termination: Arc::clone(&termination),
         distrust,
     });

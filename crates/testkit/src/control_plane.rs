@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::binaries::Binaries;
 use crate::port::Port;
 use crate::sandbox::{self, Sandbox};
-use crate::{Certificate, Output, Process, Server, wait_until};
+use crate::{Certificate, Client, Output, Process, Protocol, Server, wait_until};
 
 /// A running control plane. Pods are stored, but nothing runs them.
 pub struct ControlPlane {
@@ -231,6 +231,16 @@ impl ControlPlane {
     pub fn address(&self) -> SocketAddr {
         let [api_server, ..] = &self.ports;
         (Ipv4Addr::LOCALHOST, api_server.number).into()
+    }
+
+    /// A client for the API server, and the administrator's token.
+    pub fn client(&self) -> Result<(Client, String)> {
+        let (ca, tokens) = (
+            fs::read_to_string(self.path("ca.crt"))?,
+            fs::read_to_string(self.path("tokens.csv"))?,
+        );
+        let client = Client { address: self.address(), ca: Some(ca), protocol: Protocol::Http1 };
+        Ok((client, tokens.split(',').next().unwrap_or_default().to_owned()))
     }
 
     /// The administrator's kubeconfig.

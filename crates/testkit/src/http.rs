@@ -1,4 +1,4 @@
-//! A blocking HTTP client for loopback, with a new connection for each request.
+//! An HTTP client for loopback. Its blocking calls make a new connection for each request.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper::{Method, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -16,6 +17,7 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 
 use crate::PATIENCE;
 
@@ -74,19 +76,56 @@ impl Client {
         content_type: &str,
         body: Bytes,
     ) -> Result<Response> {
-        let scheme = if self.ca.is_some() { "https" } else { "http" };
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{scheme}://{}{path}", self.address))
-            .header("content-type", content_type)
-            .body(Full::new(body))?;
+        let request = self.request(method, path, content_type, body)?;
+        let exchange = async {
+            let (head, body) = self.connect().await?.send(request).await?.into_parts();
+            let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
+            Ok(Response { status: head.status.as_u16(), body })
+        };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { tokio::time::timeout(PATIENCE, self.connect(request)).await? })
+        runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await? })
     }
 
-    async fn connect(&self, request: Request<Full<Bytes>>) -> Result<Response> {
+    /// A request for a [`Connection`].
+    pub fn request(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Bytes,
+    ) -> Result<Request<Full<Bytes>>> {
+        let scheme = if self.ca.is_some() { "https" } else { "http" };
+        let request = match self.protocol {
+            Protocol::Http1 => {
+                Request::builder().uri(path).header("host", self.address.to_string())
+            }
+            Protocol::Http2 => Request::builder().uri(format!("{scheme}://{}{path}", self.address)),
+        };
+        Ok(request.method(method).header("content-type", content_type).body(Full::new(body))?)
+    }
+
+    /// Opens a connection that can be kept alive.
+    pub async fn connect(&self) -> Result<Connection> {
+        let stream = TokioIo::new(self.stream().await?);
+        Ok(Connection(match self.protocol {
+            Protocol::Http1 => {
+                let (sender, connection) = http1::handshake(stream).await?;
+                tokio::spawn(connection);
+                Sender::Http1(sender)
+            }
+            Protocol::Http2 => {
+                let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
+                tokio::spawn(connection);
+                Sender::Http2(sender)
+            }
+        }))
+    }
+
+    /// Opens one that speaks no HTTP by itself.
+    pub async fn stream(&self) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>> {
         let stream = TcpStream::connect(self.address).await?;
-        let Some(ca) = &self.ca else { return self.exchange(stream, request).await };
+        stream.set_nodelay(true)?;
+        let Some(ca) = &self.ca else { return Ok(Either::Left(stream)) };
         let mut roots = RootCertStore::empty();
         for root in CertificateDer::pem_slice_iter(ca.as_bytes()) {
             roots.add(root?)?;
@@ -98,30 +137,30 @@ impl Client {
         let connector = TlsConnector::from(Arc::new(tls));
         let stream = connector.connect(self.address.ip().into(), stream).await?;
         ensure!(stream.get_ref().1.alpn_protocol() == Some(alpn.as_bytes()), "{alpn} was declined");
-        self.exchange(stream, request).await
+        Ok(Either::Right(stream))
     }
+}
 
-    async fn exchange(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+/// An open connection.
+pub struct Connection(Sender);
+
+enum Sender {
+    Http1(http1::SendRequest<Full<Bytes>>),
+    Http2(http2::SendRequest<Full<Bytes>>),
+}
+
+impl Connection {
+    /// Sends a request, and waits for the head of its answer.
+    pub async fn send(
+        &mut self,
         request: Request<Full<Bytes>>,
-    ) -> Result<Response> {
-        let stream = TokioIo::new(stream);
-        let response = match self.protocol {
-            Protocol::Http1 => {
-                let (mut sender, connection) = http1::handshake(stream).await?;
-                tokio::spawn(connection);
+    ) -> Result<hyper::Response<Incoming>> {
+        Ok(match &mut self.0 {
+            Sender::Http1(sender) => {
+                sender.ready().await?;
                 sender.send_request(request).await?
             }
-            Protocol::Http2 => {
-                let (mut sender, connection) =
-                    http2::handshake(TokioExecutor::new(), stream).await?;
-                tokio::spawn(connection);
-                sender.send_request(request).await?
-            }
-        };
-        let status = response.status().as_u16();
-        let body = response.into_body().collect().await?.to_bytes();
-        Ok(Response { status, body: String::from_utf8_lossy(&body).into_owned() })
+            Sender::Http2(sender) => sender.send_request(request).await?,
+        })
     }
 }

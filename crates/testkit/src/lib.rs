@@ -16,6 +16,7 @@ mod process;
 mod relay;
 mod sandbox;
 mod server;
+mod usage;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -23,13 +24,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 pub use certificate::Certificate;
 pub use control_plane::ControlPlane;
-pub use http::{Client, Protocol, Response};
+pub use http::{Client, Connection, Protocol, Response};
 pub use node::Node;
 pub use output::Output;
+pub use port::Port;
 pub use process::Process;
 pub use relay::Relay;
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder};
+pub use usage::Usage;
 
 /// Only a failing test waits this long, so it can allow for a busy machine.
 const PATIENCE: Duration = Duration::from_mins(2);

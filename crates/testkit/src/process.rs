@@ -37,7 +37,8 @@ impl Process {
         Ok(Self { child, watchdog, log: log.to_owned() })
     }
 
-    pub(crate) fn id(&self) -> u32 {
+    /// Its id.
+    pub fn id(&self) -> u32 {
         self.child.id()
     }
 

@@ -1,4 +1,4 @@
-//! Reads a request's body, within limits of size and time.
+//! Reads a request's body, within limits of size, time and memory.
 
 use std::time::Duration;
 
@@ -9,50 +9,88 @@ use hyper::body::{Body, Incoming};
 use tokio::time::timeout;
 
 use super::Rejection;
+use super::budget::{BUDGET_MIB, Budget, Share};
 
 /// The API server takes objects of up to 3 MiB. A review may hold two, and JSON escapes add to it.
 const MAX_BODY_MIB: usize = 16;
 const MAX_BODY_BYTES: usize = MAX_BODY_MIB << 20;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
-pub(super) async fn read(body: Incoming, patience: Duration) -> Result<Bytes, Rejection> {
-    timeout(patience, collect(body)).await.unwrap_or_else(|_| {
+pub(super) async fn read(
+    body: Incoming,
+    budget: &Budget,
+    patience: Duration,
+) -> Result<Bytes, Rejection> {
+    timeout(patience, collect(body, budget)).await.unwrap_or_else(|_| {
         let cause = format!("the body did not arrive within {} s", patience.as_secs_f64());
         Err(Rejection::new(StatusCode::REQUEST_TIMEOUT, cause))
     })
 }
 
-async fn collect(mut body: Incoming) -> Result<Bytes, Rejection> {
+async fn collect(mut body: Incoming, budget: &Budget) -> Result<Bytes, Rejection> {
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large(body));
     }
+    let first = next(&mut body).await?.unwrap_or_default();
+    if body.is_end_stream() {
+        return Ok(first);
+    }
     // Grown as data arrives: a Content-Length alone must not be able to claim memory.
-    let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| {
-            Rejection::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
-        })?;
-        let Ok(data) = frame.into_data() else { continue };
-        if bytes.len() + data.len() > MAX_BODY_BYTES {
+    let mut held = Held { bytes: Vec::new(), share: budget.share() };
+    let mut data = Some(first);
+    while let Some(part) = data {
+        if held.bytes.len() + part.len() > MAX_BODY_BYTES {
             return Err(too_large(body));
         }
-        if bytes.is_empty() && body.is_end_stream() {
-            return Ok(data);
-        }
-        bytes.extend_from_slice(&data);
+        held.share.grow(part.len());
+        held.bytes.extend_from_slice(&part);
+        drop(part);
+        let Some(more) = held.share.eviction.run_until_cancelled(next(&mut body)).await else {
+            let cause = format!(
+                "the bodies that are arriving exceed {BUDGET_MIB} MiB together, and this is the largest"
+            );
+            return Err(refuse(body, StatusCode::SERVICE_UNAVAILABLE, cause));
+        };
+        data = more?;
     }
-    Ok(bytes.into())
+    held.share.complete();
+    Ok(Bytes::from_owner(held))
+}
+
+/// A body keeps its share for as long as anything holds it.
+struct Held {
+    bytes: Vec<u8>,
+    share: Share,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Trailers count as no data.
+async fn next(body: &mut Incoming) -> Result<Option<Bytes>, Rejection> {
+    let frame = body.frame().await.transpose().map_err(|error| {
+        Rejection::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
+    })?;
+    Ok(frame.map(|it| it.into_data().unwrap_or_default()))
+}
+
+fn too_large(body: Incoming) -> Rejection {
+    refuse(
+        body,
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is larger than {MAX_BODY_MIB} MiB"),
+    )
 }
 
 /// Discards the rest for a moment. A client that is still sending would otherwise see the
 /// connection reset, and never the answer.
-fn too_large(mut body: Incoming) -> Rejection {
+fn refuse(mut body: Incoming, status: StatusCode, cause: String) -> Rejection {
     tokio::spawn(timeout(
         DISCARD_TIME,
         async move { while let Some(Ok(_)) = body.frame().await {} },
     ));
-    Rejection::new(
-        StatusCode::PAYLOAD_TOO_LARGE,
-        format!("the body is larger than {MAX_BODY_MIB} MiB"),
-    )
+    Rejection::new(status, cause)
 }

@@ -1,10 +1,12 @@
 //! HTTP/1.1 and HTTP/2: listening, limits and routes.
 
 mod body;
+mod budget;
 mod connection;
 mod listener;
 mod routes;
 
+pub(crate) use budget::Budget;
 use hyper::StatusCode;
 pub(crate) use listener::Listener;
 pub(crate) use routes::{Port, Routes};

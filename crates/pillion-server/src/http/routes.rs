@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::task::yield_now;
 use tracing::warn;
 
-use super::{Rejection, body};
+use super::{Budget, Rejection, body};
 use crate::admission::Admission;
 use crate::certificates::managed::Distrust;
 use crate::shutdown::Termination;
@@ -47,6 +47,7 @@ pub(crate) struct Routes {
     /// Where every body is answered but a small review of a pod.
     pub(crate) background: Handle,
     pub(crate) client_timeout: Duration,
+    pub(crate) budget: Budget,
     pub(crate) termination: Arc<Termination>,
     pub(crate) distrust: Option<Distrust>,
 }
@@ -115,7 +116,8 @@ impl Routes {
 
     async fn review(&self, route: Route, request: Request<Incoming>) -> Result<Content, Rejection> {
         let is_json = is_json(request.headers());
-        let answer = match body::read(request.into_body(), self.client_timeout).await {
+        let answer = match body::read(request.into_body(), &self.budget, self.client_timeout).await
+        {
             Ok(body) if body.is_empty() => {
                 Err(Rejection::new(StatusCode::BAD_REQUEST, "the body is empty"))
             }

@@ -84,6 +84,7 @@ impl Controller<'_> {
                 let began = Instant::now();
                 let plans = self.plan(pods, &budgets.all(), &resolved);
                 let effort = began.elapsed();
+                self.admission.metrics.planning.observe(effort.as_secs_f64());
                 self.gauges.show(&resolved, &plans);
                 let is_active = plans.iter().any(|it| it.is_active);
                 for (set, plan) in resolved.iter().zip(plans) {

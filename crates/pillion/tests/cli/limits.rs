@@ -101,3 +101,22 @@ fn slow_clients_are_cut_off_and_an_idle_one_is_kept() {
     assert_eq!(answers, ["", "", "", "the body did not arrive within 2 s"]);
     check_health();
 }
+
+#[test]
+fn stalled_bodies_give_way_to_a_review_and_share_48_mib() {
+    let server = serve(&[PLAIN_HTTP[0], "--client-timeout=80"]);
+    let begin = |length: usize, sent: &[u8]| {
+        let mut stream = connect(&server);
+        write!(stream, "{POST}content-length: {length}\r\n\r\n").unwrap();
+        stream.write_all(sent).unwrap();
+        stream
+    };
+    let spaces = vec![b' '; 15 << 20];
+    let mut stalled = [15, 14, 14].map(|mib| begin(16 << 20, &spaces[..mib << 20]));
+    let mut body = review(&pod("logger")).to_string().into_bytes();
+    body.resize(8 << 20, b' ');
+    let mut late = begin(body.len() + 1, &body);
+    assert!(read_until(&mut stalled[0], "this is the largest\n").starts_with("HTTP/1.1 503"));
+    late.write_all(b" ").unwrap();
+    assert!(read_until(&mut late, "JSONPatch").starts_with("HTTP/1.1 200"));
+}

@@ -1,0 +1,205 @@
+//! The leader's memory, its planning and its writes, with a real API server.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::Method;
+use hyper::header::AUTHORIZATION;
+use serde_json::{Value, json};
+use testkit::{ControlPlane, Output, Server, ServerBuilder, Usage, wait_until};
+use tokio::task::JoinSet;
+
+use crate::proxy::{OWN, Proxy, SHARED};
+use crate::{Flags, block_on, samples, table};
+
+const UPGRADED_PODS: usize = 200;
+const REAL_PODS: usize = 10_000;
+const SYNTHETIC_PODS: usize = 150_000;
+const SENDERS: usize = 8;
+/// Longer than any controller rests.
+const AT_REST: Duration = Duration::from_secs(65);
+const PASSES: f64 = 10.0;
+
+pub(crate) fn run(flags: &Flags) -> Result<()> {
+    let cluster = &ControlPlane::start()?;
+    let crd = Output::of(Command::new(&flags.pillion).arg("crds"), b"")?.text()?;
+    cluster.kubectl(&["create", "--filename=-"], crd)?.text()?;
+    cluster.wait_for_crd("sidecarsets.pillion.dev")?;
+    cluster.apply(&set(1, &json!("10%")))?;
+    table(&["With a real API server", "Result"]);
+    writes(flags, cluster)?;
+    real_pods(flags, cluster)?;
+    synthetic_pods(flags, cluster)
+}
+
+fn set(tag: u8, max_unavailable: &Value) -> Value {
+    let mut set = samples::set("logger", "shop");
+    set["spec"]["containers"][0]["image"] = json!(format!("example.test/logger:{tag}"));
+    set["spec"]["updateStrategy"]["maxUnavailable"] = max_unavailable.clone();
+    set
+}
+
+fn start(flags: &Flags, kubeconfig: &Path) -> Result<Server> {
+    let server = ServerBuilder::new(&flags.pillion)?
+        .args([Path::new("--kubeconfig"), kubeconfig])
+        .start()?;
+    server.wait_until_ready()?;
+    Ok(server)
+}
+
+fn start_behind(flags: &Flags, cluster: &ControlPlane, proxy: &Proxy) -> Result<Server> {
+    let direct = fs::read_to_string(cluster.kubeconfig())?;
+    let path = cluster.path("proxy.kubeconfig");
+    fs::write(
+        &path,
+        direct.replace(
+            &format!("https://{}", cluster.address()),
+            &format!("http://{}", proxy.address),
+        ),
+    )?;
+    start(flags, &path)
+}
+
+fn wait_for_pods(server: &Server, state: &str, count: usize) -> Result<()> {
+    let series = format!(r#"pillion_sidecarset_pods{{sidecarset="logger",state="{state}"}}"#);
+    wait_until(&format!("{count} {state} pods"), || {
+        Ok(server.metric(&series)? == Some(count as u64))
+    })
+}
+
+fn create_pods(cluster: &ControlPlane, count: usize) -> Result<()> {
+    let (pod, (client, token)) = (Bytes::from(samples::pod()?.to_string()), cluster.client()?);
+    block_on(async {
+        let mut senders = JoinSet::new();
+        for _ in 0..SENDERS {
+            let mut request = client.request(
+                Method::POST,
+                "/api/v1/namespaces/default/pods",
+                "application/json",
+                pod.clone(),
+            )?;
+            request.headers_mut().insert(AUTHORIZATION, format!("Bearer {token}").parse()?);
+            let mut connection = client.connect().await?;
+            senders.spawn(async move {
+                for _ in 0..count / SENDERS {
+                    let (head, body) = connection.send(request.clone()).await?.into_parts();
+                    let body = body.collect().await?.to_bytes();
+                    ensure!(head.status.is_success(), "{}", String::from_utf8_lossy(&body));
+                }
+                Ok(())
+            });
+        }
+        senders.join_all().await.into_iter().collect()
+    })
+}
+
+fn writes(flags: &Flags, cluster: &ControlPlane) -> Result<()> {
+    let proxy = Proxy::start(cluster.client()?.0, None)?;
+    let server = start_behind(flags, cluster, &proxy)?;
+    let taken = || {
+        let writes: Vec<_> = proxy
+            .take_writes()
+            .iter()
+            .map(|(resource, count)| format!("{count} to {resource}"))
+            .collect();
+        if writes.is_empty() { "None".to_owned() } else { writes.join(", ") }
+    };
+    cluster.register(&server, "v1")?;
+    create_pods(cluster, UPGRADED_PODS)?;
+    wait_for_pods(&server, "updated", UPGRADED_PODS)?;
+    taken();
+    cluster.apply(&set(2, &json!("10%")))?;
+    let upgraded = || cluster.run("get pods -o jsonpath={.items[*].spec.containers[0].image}");
+    wait_until("the rollout", || Ok(upgraded()?.matches("logger:2").count() == UPGRADED_PODS))?;
+    wait_for_pods(&server, "updated", UPGRADED_PODS)?;
+    sleep(AT_REST / 10);
+    println!("| Writes to upgrade {UPGRADED_PODS} pods | {} |", taken());
+    sleep(AT_REST);
+    println!("| Writes in {} s at rest | {} |", AT_REST.as_secs(), taken());
+    Ok(())
+}
+
+fn real_pods(flags: &Flags, cluster: &ControlPlane) -> Result<()> {
+    let report = |server: &Server, when| {
+        wait_for_pods(server, "updated", REAL_PODS)?;
+        let Usage { resident_mib, peak_mib, .. } = Usage::of(server.process.id())?;
+        println!(
+            "| Memory with {REAL_PODS} injected pods, {when} | {resident_mib:.1} MiB; at most {peak_mib:.1} |"
+        );
+        anyhow::Ok(())
+    };
+    let server = start(flags, &cluster.kubeconfig())?;
+    cluster.register(&server, "v1")?;
+    create_pods(cluster, REAL_PODS - UPGRADED_PODS)?;
+    report(&server, "after admitting them")?;
+    drop(server);
+    report(&start(flags, &cluster.kubeconfig())?, "after a restart")
+}
+
+/// A stored pod, as one of a Deployment of 100 in a namespace of its own, running and ready.
+fn synthetic_pod(cluster: &ControlPlane) -> Result<Value> {
+    let mut pod: Value = serde_json::from_str(&cluster.run("get --raw /api/v1/pods?limit=1")?)?;
+    let mut pod = pod["items"][0].take();
+    let uid = |number| format!("{number}-34e7-44af-a51c-ca3ce3f90312");
+    let (metadata, owner) = (&mut pod["metadata"], format!("shop-8b659{SHARED}"));
+    metadata["name"] = json!(format!("{owner}-{OWN}"));
+    metadata["namespace"] = json!(format!("team-{SHARED}"));
+    metadata["uid"] = json!(uid(format!("aa{OWN}")));
+    metadata["labels"]["pod-template-hash"] = json!(format!("8b659{SHARED}"));
+    metadata["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": uid(format!("bbbb{SHARED}")), "controller": true}]);
+    let since = metadata["creationTimestamp"].clone();
+    let status = |container: &Value| {
+        let (id, state) = (
+            format!("containerd://{OWN}{}", "0".repeat(58)),
+            json!({"running": {"startedAt": since}}),
+        );
+        json!({"name": container["name"], "image": container["image"], "imageID": id, "containerID": id, "ready": true, "state": state})
+    };
+    let statuses: Value =
+        pod["spec"]["containers"].as_array().context("no pod")?.iter().map(status).collect();
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": since});
+    pod["status"] =
+        json!({"phase": "Running", "conditions": [ready], "containerStatuses": statuses});
+    pod["spec"]["nodeName"] = json!(format!("node-{SHARED}"));
+    Ok(pod)
+}
+
+fn synthetic_pods(flags: &Flags, cluster: &ControlPlane) -> Result<()> {
+    let proxy =
+        Proxy::start(cluster.client()?.0, Some((&synthetic_pod(cluster)?, SYNTHETIC_PODS)))?;
+    let server = start_behind(flags, cluster, &proxy)?;
+    wait_until("the second list", || Ok(proxy.has_relisted()))?;
+    wait_for_pods(&server, "updated", SYNTHETIC_PODS)?;
+    let planning = || {
+        let metrics = server.lifecycle.get("/metrics")?.body;
+        let value = |part| {
+            let series = format!("pillion_rollout_planning_seconds_{part} ");
+            metrics
+                .lines()
+                .find_map(|line| line.strip_prefix(&series)?.parse::<f64>().ok())
+                .context(series)
+        };
+        anyhow::Ok((value("sum")?, value("count")?))
+    };
+    // The API server has none of these pods, so each pass plans the whole rollout again.
+    cluster.apply(&set(3, &json!(10)))?;
+    wait_for_pods(&server, "updated", 0)?;
+    let before = planning()?;
+    wait_until("more passes", || Ok(planning()?.1 >= before.1 + PASSES))?;
+    let (after, Usage { resident_mib, peak_mib, .. }) =
+        (planning()?, Usage::of(server.process.id())?);
+    println!(
+        "| Memory with {SYNTHETIC_PODS} synthetic pods, listed twice | {resident_mib:.0} MiB; at most {peak_mib:.0} |"
+    );
+    println!(
+        "| A planning pass while they all await an upgrade | {:.2} s |",
+        (after.0 - before.0) / (after.1 - before.1)
+    );
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! Stands between Pillion and a real API server, to count its writes and to list made-up pods.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response};
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use testkit::Client;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+/// Where the pod's JSON has a number of its own, and one that it shares with its 99 neighbours.
+pub(crate) const OWN: &str = "POD-NUMBER";
+pub(crate) const SHARED: &str = "GROUP-NUMBER";
+const PAGE: usize = 500;
+
+pub(crate) struct Proxy {
+    pub(crate) address: SocketAddr,
+    state: Arc<State>,
+    _runtime: Runtime,
+}
+
+struct State {
+    api_server: Client,
+    /// A pod's JSON, and how many are listed in the real ones' place.
+    pods: Option<(String, usize)>,
+    watches: AtomicUsize,
+    writes: Mutex<BTreeMap<String, usize>>,
+}
+
+impl Proxy {
+    pub(crate) fn start(api_server: Client, pods: Option<(&Value, usize)>) -> Result<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+        let pods = pods.map(|(pod, count)| (pod.to_string(), count));
+        let state =
+            Arc::new(State { api_server, pods, watches: 0.into(), writes: Mutex::default() });
+        let (address, shared) = (listener.local_addr()?, Arc::clone(&state));
+        runtime.spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let state = Arc::clone(&shared);
+                let service = service_fn(move |request| Arc::clone(&state).answer(request));
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            }
+        });
+        Ok(Self { address, state, _runtime: runtime })
+    }
+
+    /// The writes since the last call, by resource.
+    pub(crate) fn take_writes(&self) -> BTreeMap<String, usize> {
+        std::mem::take(&mut self.state.writes.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Whether the made-up pods have been listed twice.
+    pub(crate) fn has_relisted(&self) -> bool {
+        self.state.watches.load(Ordering::SeqCst) > 1
+    }
+}
+
+impl State {
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Either<Incoming, Full<Bytes>>>> {
+        let (head, body) = request.into_parts();
+        let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
+        if let (Some((pod, count)), "/api/v1/pods") = (&self.pods, path) {
+            let made_up = |text: String| Ok(Response::new(Either::Right(text.into())));
+            if !query.contains("watch=true") {
+                let from =
+                    query.split('&').find_map(|it| it.strip_prefix("continue=")?.parse().ok());
+                return made_up(page(pod, from.unwrap_or(0), *count)?);
+            }
+            // After a failed watch the old pods and the new list are in memory together.
+            if self.watches.fetch_add(1, Ordering::SeqCst) == 0 {
+                return made_up(
+                    r#"{"type":"ERROR","object":{"status":"Failure","code":410}}"#.to_owned()
+                        + "\n",
+                );
+            }
+            let quiet = self.api_server.request(
+                Method::GET,
+                "/api/v1/podtemplates?watch=true",
+                "",
+                Bytes::new(),
+            )?;
+            let (mut quiet, body) = quiet.into_parts();
+            quiet.headers = head.headers;
+            return self.pass_on(Request::from_parts(quiet, body)).await;
+        }
+        if head.method != Method::GET {
+            let mut steps =
+                path.split('/').skip(if path.starts_with("/apis/") { 4 } else { 3 }).peekable();
+            let resource =
+                if steps.peek() == Some(&"namespaces") { steps.nth(2) } else { steps.next() };
+            let mut writes = self.writes.lock().unwrap_or_else(PoisonError::into_inner);
+            *writes.entry(resource.unwrap_or(path).to_owned()).or_default() += 1;
+        }
+        self.pass_on(Request::from_parts(head, Full::new(body.collect().await?.to_bytes()))).await
+    }
+
+    async fn pass_on(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Either<Incoming, Full<Bytes>>>> {
+        Ok(self.api_server.connect().await?.send(request).await?.map(Either::Left))
+    }
+}
+
+fn page(pod: &str, from: usize, count: usize) -> Result<String> {
+    let to = count.min(from + PAGE);
+    let next = if to < count { to.to_string() } else { String::new() };
+    let mut text = format!(
+        r#"{{"kind":"PodList","apiVersion":"v1","metadata":{{"resourceVersion":"1","continue":"{next}"}},"items":["#
+    );
+    for index in from..to {
+        let pod = pod
+            .replace(OWN, &format!("{index:06}"))
+            .replace(SHARED, &format!("{:04}", index / 100));
+        write!(text, "{pod}{}", if index + 1 < to { "," } else { "]}" })?;
+    }
+    Ok(text)
+}

@@ -1,0 +1,42 @@
+//! What a review costs, beside the floor and any peers.
+
+use anyhow::Result;
+use testkit::Usage;
+
+use crate::contender::Contender;
+use crate::load::{Round, in_turns, ratio};
+use crate::{Flags, median, samples, table};
+
+pub(crate) fn run(flags: &Flags) -> Result<()> {
+    let mut contenders = vec![
+        Contender::floor()?,
+        Contender::pillion(flags, "Pillion, a definition", samples::LOGGER)?,
+        Contender::pillion(flags, "Pillion, 1 set", &samples::sets(1))?,
+        Contender::pillion(flags, "Pillion, 1,000 sets", &samples::sets(1000))?,
+    ];
+    contenders.extend(flags.peer.iter().map(Contender::peer));
+    let loads: Vec<_> = contenders.iter().map(|it| (&it.peer, samples::REVIEW.into())).collect();
+    let all = in_turns(&loads, flags.rounds)?;
+    table(&[
+        "Server",
+        "CPU for a review",
+        "Times the floor",
+        "Reviews a second",
+        "p99",
+        "Peak memory",
+    ]);
+    for (contender, rounds) in contenders.iter().zip(&all) {
+        let typical = |figure: fn(&Round) -> f64| median(rounds.iter().map(figure));
+        println!(
+            "| {} | {:.1} µs | {:.2} | {:.0} | {:.1} ms | {:.1} MiB |",
+            contender.name,
+            typical(|it| it.cpu_micros),
+            ratio(rounds, &all[0]),
+            typical(|it| it.per_second),
+            typical(|it| it.p99_millis),
+            Usage::of(contender.peer.id)?.peak_mib,
+        );
+    }
+    println!("\n1,000 sets take {:.2} times the CPU of one.", ratio(&all[3], &all[2]));
+    Ok(())
+}
