@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use similar::{Algorithm, DiffOp, capture_diff_slices};
+use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 /// What a container, volume, mount, variable or host alias goes by.
 fn identity(entry: &Value) -> Option<&str> {
@@ -23,20 +23,17 @@ pub(crate) fn keys(list: &[Value]) -> Option<Vec<String>> {
     list.iter().map(key).collect()
 }
 
-/// The places, in rising order, of the entries that are in both lists, changed or not.
+/// The places, in rising order, of the entries that are in both lists, changed or not. With no
+/// identities, an entry that stands where another stood counts as that one, changed.
 pub(crate) fn pairs(before: &[Value], after: &[Value]) -> Vec<(usize, usize)> {
     let texts = |list: &[Value]| list.iter().map(Value::to_string).collect();
-    let (before, after) =
-        keys(before).zip(keys(after)).unwrap_or_else(|| (texts(before), texts(after)));
-    let common = |step| match step {
-        DiffOp::Equal { old_index, new_index, len } => {
-            Some((old_index..).zip(new_index..).take(len))
-        }
-        _ => None,
-    };
-    capture_diff_slices(Algorithm::Myers, &before, &after)
-        .into_iter()
-        .filter_map(common)
-        .flatten()
-        .collect()
+    let keys = keys(before).zip(keys(after));
+    let is_keyed = keys.is_some();
+    if !is_keyed && before.len() == after.len() {
+        return (0..before.len()).zip(0..).collect();
+    }
+    let (before, after) = keys.unwrap_or_else(|| (texts(before), texts(after)));
+    let steps = capture_diff_slices(Algorithm::Myers, &before, &after).into_iter();
+    let kept = steps.filter(|it| !is_keyed || it.tag() == DiffTag::Equal);
+    kept.flat_map(|it| it.old_range().zip(it.new_range())).collect()
 }

@@ -4,6 +4,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::catalog::Catalog;
 use crate::document::to_yaml;
 use crate::json::{at, set, text};
 use crate::text::Quoted;
@@ -34,8 +35,23 @@ pub struct KubeadmPatch {
 }
 
 impl KubeadmPatch {
-    pub(super) fn between(original: &Value, injected: &Value) -> Result<Self, String> {
-        let name = text(at(original, "/metadata"), "name");
+    pub(super) fn between(
+        mut original: Value,
+        injected: &Value,
+        catalog: &Catalog,
+    ) -> Option<Result<Self, String>> {
+        let name = text(at(injected, "/metadata"), "name");
+        let own = format!("kubeadm/{name}").parse().ok().and_then(|it| catalog.get(&it)?.good());
+        for volume in own.iter().flat_map(|it| &it.sidecar.volumes) {
+            forget(&mut original, &volume.name);
+        }
+        if original == *injected {
+            return None;
+        }
+        Some(Self::new(name, &difference(&original, injected)))
+    }
+
+    fn new(name: &str, patch: &Value) -> Result<Self, String> {
         if !TARGETS.contains(&name) {
             return Err(format!(
                 "kubeadm patches the pods {}, and not {}",
@@ -44,11 +60,33 @@ impl KubeadmPatch {
             ));
         }
         let file_name = format!("{name}+strategic.yaml");
-        let patch = to_yaml(&difference(original, injected));
+        let patch = to_yaml(patch);
         Ok(Self {
             text: format!("# For kubeadm's --patches directory, as {file_name}\n{patch}"),
             file_name,
         })
+    }
+}
+
+/// Makes the patch state a volume and its mount in full. This manifest may have them by a hand's
+/// edit, or on this host alone.
+fn forget(pod: &mut Value, volume: &str) {
+    let blank = |list: Option<&mut Value>, by: &str| {
+        let entries = list.and_then(Value::as_array_mut).into_iter().flatten();
+        for fields in
+            entries.filter(|it| text(it, "name") == volume).filter_map(Value::as_object_mut)
+        {
+            fields.extend((by == "mountPath").then(|| ("readOnly".to_owned(), Value::Null)));
+            fields.iter_mut().filter(|it| it.0 != by).for_each(|it| *it.1 = Value::Null);
+        }
+    };
+    blank(pod.pointer_mut("/spec/volumes"), "name");
+    let component = pod.pointer("/metadata/name").cloned();
+    let containers = pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
+    for container in
+        containers.into_iter().flatten().filter(|it| it.get("name") == component.as_ref())
+    {
+        blank(container.get_mut("volumeMounts"), "mountPath");
     }
 }
 

@@ -15,7 +15,7 @@ use crate::catalog::Catalog;
 use crate::diagnostic::{Diagnostic, Origin, Position, Report};
 use crate::document::{self, Document, Kind, Node};
 use crate::explain::Subject;
-use crate::inject::{Keys, Outcome, Settings};
+use crate::inject::{Outcome, Settings};
 use crate::text::Quoted;
 
 /// The documents of one or more files.
@@ -90,10 +90,14 @@ pub struct Injected<'a> {
 
 impl Injected<'_> {
     /// The patch that makes kubeadm write this pod, after a job whose sidecars are
-    /// [`Earlier::Replaced`]. `None` if nothing was added, and an error if kubeadm has no such pod.
-    pub fn kubeadm_patch(&self, keys: &Keys) -> Option<Result<KubeadmPatch, String>> {
-        let original = tracked::original(&self.after, keys)?;
-        Some(KubeadmPatch::between(&original, &self.after))
+    /// [`Earlier::Replaced`]. `None` if it adds nothing, and an error if kubeadm has no such pod.
+    pub fn kubeadm_patch(&self, job: Job<'_>) -> Option<Result<KubeadmPatch, String>> {
+        let original = tracked::original(&self.after, &job.settings.keys);
+        KubeadmPatch::between(
+            original.unwrap_or_else(|| self.after.clone()),
+            &self.after,
+            job.catalog,
+        )
     }
 }
 

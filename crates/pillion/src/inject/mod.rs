@@ -155,7 +155,7 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
         }
         return Ok(Verdict::Success);
     }
-    let mut output = Output::new(flags.output, &settings.keys);
+    let mut output = Output::new(flags.output, job);
     // Half a result, piped to kubectl, would start the refused pods without their sidecars.
     if !each(&manifests, job, |document| output.add(document))? {
         return Ok(Verdict::Refusal);

@@ -5,8 +5,7 @@ use std::io;
 use anyhow::{anyhow, bail};
 use clap::ValueEnum;
 use pillion_core::document::{rewrite, to_yaml};
-use pillion_core::inject::Keys;
-use pillion_core::manifest::{Injected, KubeadmPatch};
+use pillion_core::manifest::{Injected, Job, KubeadmPatch};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
@@ -28,15 +27,15 @@ pub(super) enum Format {
 
 pub(super) struct Output<'a> {
     format: Format,
-    keys: &'a Keys,
+    job: Job<'a>,
     text: String,
     objects: Vec<Value>,
     patches: Vec<Result<KubeadmPatch, String>>,
 }
 
 impl<'a> Output<'a> {
-    pub(super) fn new(format: Format, keys: &'a Keys) -> Self {
-        Self { format, keys, text: String::new(), objects: Vec::new(), patches: Vec::new() }
+    pub(super) fn new(format: Format, job: Job<'a>) -> Self {
+        Self { format, job, text: String::new(), objects: Vec::new(), patches: Vec::new() }
     }
 
     pub(super) fn add(&mut self, document: Injected<'_>) {
@@ -54,7 +53,7 @@ impl<'a> Output<'a> {
             Format::Diff if document.patch.is_empty() => {}
             Format::Diff => self.text += &diff(&document),
             Format::Patch => self.text += &(Value::from(document.patch).to_string() + "\n"),
-            Format::KubeadmPatch => self.patches.extend(document.kubeadm_patch(self.keys)),
+            Format::KubeadmPatch => self.patches.extend(document.kubeadm_patch(self.job)),
         }
     }
 

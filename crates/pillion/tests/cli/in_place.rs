@@ -175,7 +175,20 @@ fn an_agent_is_replaced_and_the_variable_that_it_extended_comes_back() {
 fn what_the_author_changed_since_is_not_lost_or_broken() {
     let workspace = injected();
     workspace.edit("app.yaml", "- name: app", "- name: renamed");
-    workspace.assert_refuses(REMOVE, 1, "app.yaml", "the pod still mounts it");
+    workspace.run(REMOVE, 0);
+    assert_eq!(workspace.read("app.yaml"), APP.replace("- name: app", "- name: renamed"));
+
+    workspace.run(INJECT, 0);
+    let mut pod = workspace.value("app.yaml");
+    let mounts = pod.pointer_mut("/spec/template/spec/containers/0/volumeMounts").unwrap();
+    mounts.as_array_mut().unwrap().push(json!({"name": "logs", "mountPath": "/mine"}));
+    workspace.write("other.yaml", &pod.to_string());
+    workspace.assert_refuses(
+        &REMOVE.replace("app", "other"),
+        1,
+        "other.yaml",
+        "the pod still mounts it",
+    );
     workspace.edit("app.yaml", "in-place: '{", "in-place: '{{");
     workspace.assert_refuses(
         INJECT,
@@ -225,4 +238,56 @@ fn one_file_that_fails_leaves_all_as_they_were() {
     );
     workspace.assert_refuses(&format!("{INJECT} -"), 2, "app.yaml", "name them with -f");
     workspace.assert_refuses(&format!("{INJECT} /dev/null"), 2, "app.yaml", "it is not a file");
+}
+
+#[test]
+fn a_replaced_entry_stays_ahead_of_the_authors_that_need_it() {
+    let sidecar = |image, env: &[&str]| {
+        let env: Vec<_> = env.iter().map(|name| json!({"name": name})).collect();
+        json!({"name": "logger", "initContainers": [{"name": "vault", "image": image}], "env": env})
+            .to_string()
+    };
+    let workspace = Workspace::new(&[
+        ("app.yaml", &pod("logger").to_string()),
+        ("logger.yaml", &sidecar("vault:1", &["A", "B"])),
+    ]);
+    workspace.run(INJECT, 0);
+    let mut edited = workspace.value("app.yaml");
+    for list in ["/spec/initContainers", "/spec/containers/0/env"] {
+        edited.pointer_mut(list).unwrap().as_array_mut().unwrap().push(json!({"name": "mine"}));
+    }
+    workspace.write("app.yaml", &edited.to_string());
+    workspace.write("logger.yaml", &sidecar("vault:2", &["B", "N", "A"]));
+    workspace.run(INJECT, 0);
+    let pod = workspace.value("app.yaml");
+    let names = |list| {
+        pod.pointer(list)
+            .unwrap()
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(names("/spec/initContainers"), ["vault", "mine"]);
+    assert_eq!(names("/spec/containers/0/env"), ["B", "N", "A", "mine"]);
+    assert_eq!(pod["spec"]["initContainers"][0]["image"], "vault:2");
+}
+
+#[test]
+fn a_renamed_set_says_how_to_be_rid_of_the_old_one() {
+    let set = |name| {
+        sidecar_set(name, "", &json!({"containers": [{"name": "side", "image": "side"}]}))
+            .to_string()
+    };
+    let app = deployment("shop", &pod(""), 1).to_string();
+    let workspace = Workspace::new(&[("app.yaml", &app), ("logger.yaml", &set("old"))]);
+    workspace.run(INJECT, 0);
+    workspace.write("logger.yaml", &set("new"));
+    workspace.assert_refuses(
+        INJECT,
+        1,
+        "app.yaml",
+        "-s does not define it, and --remove takes it out",
+    );
 }

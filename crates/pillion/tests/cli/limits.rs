@@ -104,7 +104,7 @@ fn slow_clients_are_cut_off_and_an_idle_one_is_kept() {
 
 #[test]
 fn stalled_bodies_give_way_to_a_review_and_share_48_mib() {
-    let server = serve(&[PLAIN_HTTP[0], "--client-timeout=80"]);
+    let server = serve(&[PLAIN_HTTP[0], "--client-timeout=60"]);
     let begin = |length: usize, sent: &[u8]| {
         let mut stream = connect(&server);
         write!(stream, "{POST}content-length: {length}\r\n\r\n").unwrap();
@@ -112,9 +112,9 @@ fn stalled_bodies_give_way_to_a_review_and_share_48_mib() {
         stream
     };
     let spaces = vec![b' '; 15 << 20];
-    let mut stalled = [15, 14, 14].map(|mib| begin(16 << 20, &spaces[..mib << 20]));
+    let mut stalled = [15, 10, 10, 10].map(|mib| begin(16 << 20, &spaces[..mib << 20]));
     let mut body = review(&pod("logger")).to_string().into_bytes();
-    body.resize(8 << 20, b' ');
+    body.resize(5 << 20, b' ');
     let mut late = begin(body.len() + 1, &body);
     assert!(read_until(&mut stalled[0], "this is the largest\n").starts_with("HTTP/1.1 503"));
     late.write_all(b" ").unwrap();

@@ -12,7 +12,6 @@ mod opentelemetry;
 mod reloading;
 mod sets;
 mod static_pods;
-#[expect(dead_code, reason = "some of it is for clusters")]
 #[path = "../support/mod.rs"]
 mod support;
 mod webhook;

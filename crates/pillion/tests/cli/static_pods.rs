@@ -181,6 +181,11 @@ fn a_backup_counts_wherever_the_kubelet_would_read_it() {
         workspace.write(hidden, &workspace.read(FILE));
     }
     assert_eq!(workspace.run("check --static --strict manifests manifests/old", 0).stdout, "");
+    workspace.write("manifests/README", "Edit these: with care: please");
+    assert_holds(
+        &workspace.run("check --static manifests", 0).stdout,
+        "README:1:1: warning: it is no pod",
+    );
     workspace.write(&format!("{FILE}.bak"), &workspace.read(FILE));
     let finding =
         format!("{FILE}.bak:7:9: error: {FILE} defines the pod \"kube-system/kube-apiserver\" too");
@@ -200,6 +205,8 @@ fn a_path_in_a_flag_is_an_error_only_where_it_must_stop_the_pod() {
         ("kube-apiserver", json!(["--audit-policy-file", "/etc/audit.yaml"]), "error"),
         ("kube-apiserver", json!(["--tls-sni-cert-key=/pki/a,/pki2/b:example.test"]), "error"),
         ("kube-apiserver", json!(["--audit-log-path=/var/log/audit.log"]), "warning"),
+        ("kube-apiserver", json!(["--audit-log-path=/pki/audit.log"]), "error"),
+        ("kube-apiserver", json!(["--client-ca-file=/pki/../ca.crt"]), "error"),
         ("app", json!(["--config=/etc/app.yaml"]), "warning"),
         (
             "app",
@@ -214,7 +221,7 @@ fn a_path_in_a_flag_is_an_error_only_where_it_must_stop_the_pod() {
         ),
     ] {
         let mut pod = pod("");
-        let mounts = json!([{"name": "pki", "mountPath": "/pki/"}]);
+        let mounts = json!([{"name": "pki", "mountPath": "/pki/", "readOnly": true}]);
         pod["spec"] = json!({"containers": [{"name": container, "image": "a", "args": arguments, "volumeMounts": mounts}], "volumes": [{"name": "pki"}]});
         let (_, output) = pillion(&["check", "--static", "-o=json", "-"], pod.to_string());
         let report: Value = serde_json::from_str(&output.stdout).unwrap();

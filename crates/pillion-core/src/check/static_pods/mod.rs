@@ -27,6 +27,15 @@ impl StaticCheck {
     pub fn read(&mut self, origin: &Origin, bytes: &[u8]) {
         let mut report = Report::new(origin.clone());
         let documents = document::read(bytes, &mut report);
+        let has_pod = documents.iter().flatten().any(|it| it.root.text("kind") == Some("Pod"));
+        let name = origin.to_string().to_lowercase();
+        let is_manifest =
+            [".yaml", ".yml", ".json", "standard input"].iter().any(|it| name.contains(it));
+        if !has_pod && !is_manifest {
+            let message = "it is no pod, and the kubelet logs an error each time that it reads it";
+            let diagnostic = Diagnostic::remark(origin, message.to_owned());
+            return self.findings.push(Finding { rule: Rule::REMARK, diagnostic });
+        }
         match documents.as_deref() {
             _ if bytes.len() > MAX_FILE_MIB << 20 => {
                 report.error(

@@ -12,6 +12,8 @@ const COMPONENTS: [&str; 4] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
 /// How their flags end that name a file without which they exit.
 const INPUT_FLAGS: [&str; 6] = ["file", "config", "key", "cert", "certificate", "configuration"];
+/// Those that name what they must be able to write.
+const OUTPUT_FLAGS: [&str; 3] = ["--audit-log-path", "--data-dir", "--wal-dir"];
 /// How flags end whose value starts with a slash and is no file.
 const OTHER_FLAGS: [&str; 8] =
     ["prefix", "url", "uri", "paths", "metrics-path", "telemetry-path", "health-path", "log-file"];
@@ -70,6 +72,18 @@ fn inspect_flags(
     let mounts = container.list("volumeMounts").iter().filter_map(|it| it.text("mountPath"));
     let present: Vec<_> = mounts.chain(BUILT_IN).collect();
     for (node, flag, path) in flag_paths(container) {
+        if let Some(mount) = read_only_mount(container, path)
+            .filter(|_| is_component && OUTPUT_FLAGS.contains(&flag))
+        {
+            let message = format!(
+                "container {} writes {}, from its flag {}, but mounts {} read-only",
+                name(container),
+                Quoted(path),
+                Quoted(flag),
+                name(mount)
+            );
+            notes.error(Rule::UNMOUNTED_PATH, node, message);
+        }
         // A folder is also of use when something is mounted within it.
         if present.iter().any(|it| covers(it, path) || covers(path, it)) {
             continue;
@@ -125,7 +139,25 @@ fn host_path(volume: &Node) -> Option<&str> {
 }
 
 fn covers(folder: &str, path: &str) -> bool {
-    let steps = |path| str::split(path, '/').filter(|it| !matches!(*it, "" | "."));
-    let mut path = steps(path);
-    steps(folder).all(|step| path.next() == Some(step))
+    steps(path).starts_with(&steps(folder))
+}
+
+fn steps(path: &str) -> Vec<&str> {
+    let mut steps = Vec::new();
+    for step in path.split('/').filter(|it| !matches!(*it, "" | ".")) {
+        if step == ".." {
+            steps.pop();
+        } else {
+            steps.push(step);
+        }
+    }
+    steps
+}
+
+/// The mount that holds a path, if it is read-only.
+fn read_only_mount<'a>(container: &'a Node, path: &str) -> Option<&'a Node> {
+    let mounts =
+        container.list("volumeMounts").iter().filter_map(|it| Some((it, it.text("mountPath")?)));
+    let (nearest, _) = mounts.filter(|it| covers(it.1, path)).max_by_key(|it| steps(it.1).len())?;
+    (nearest.get("readOnly")?.to_value() == true).then_some(nearest)
 }

@@ -48,6 +48,54 @@ pub(super) fn inspect(pod: &Node, notes: &mut Notes<'_>) {
         check_syntax(parent, key, syntax, notes);
     }
     inspect_host_ports(spec, notes);
+    inspect_choices(spec, notes);
+    containers(spec).for_each(|it| inspect_mounts(it, notes));
+}
+
+fn inspect_choices(spec: &Node, notes: &mut Notes<'_>) {
+    let policies: &[&str] = &["Always", "OnFailure", "Never"];
+    let dns: &[&str] = &["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"];
+    let mounts = containers(spec).flat_map(|it| it.list("volumeMounts"));
+    let propagation: &[&str] = &["None", "HostToContainer", "Bidirectional"];
+    let all =
+        ([spec].into_iter().chain(containers(spec)).map(|it| (it, "restartPolicy", policies)))
+            .chain([(spec, "dnsPolicy", dns)])
+            .chain(mounts.map(|it| (it, "mountPropagation", propagation)));
+    for (parent, key, allowed) in all {
+        if let Some((node, text)) =
+            parent.get(key).zip(parent.text(key)).filter(|it| !allowed.contains(&it.1))
+        {
+            notes.error(
+                Rule::INVALID,
+                node,
+                format!("{key} is one of {}, not {}", allowed.join(", "), Quoted(text)),
+            );
+        }
+    }
+}
+
+fn inspect_mounts(container: &Node, notes: &mut Notes<'_>) {
+    let privileged = container.get("securityContext").and_then(|it| it.get("privileged"));
+    let is_privileged = matches!(privileged.map(|it| &it.kind), Some(Kind::Bool(true)));
+    for mount in container.list("volumeMounts") {
+        let fault = match ["subPath", "subPathExpr"].map(|key| mount.text(key)) {
+            [Some(_), Some(_)] => "has both subPath and subPathExpr",
+            [Some(path), _] | [_, Some(path)]
+                if path.starts_with('/') || HOST_PATH.check(path).is_err() =>
+            {
+                "needs a subPath that is relative, and has no step of two dots"
+            }
+            _ if mount.text("mountPropagation") == Some("Bidirectional") && !is_privileged => {
+                "is Bidirectional, which needs a privileged container"
+            }
+            _ => continue,
+        };
+        notes.error(
+            Rule::INVALID,
+            mount,
+            format!("the mount of {} in container {} {fault}", name(mount), name(container)),
+        );
+    }
 }
 
 fn check_syntax(parent: &Node, key: &str, syntax: Syntax, notes: &mut Notes<'_>) {

@@ -234,12 +234,23 @@ fn key_of(event: &Event<'_>) -> Key {
     }
 }
 
-/// A block scalar's span runs up to the next token, but only `|+` owns the empty lines.
+/// A block scalar's span runs up to the next token. Of the blank lines at its end it owns those
+/// that reach past its indentation, or with `|+` all.
 fn scalar_length(span: &str) -> usize {
-    let header = span.split_whitespace().next().unwrap_or_default();
-    let keeps_lines = header.starts_with(['|', '>']) && header.contains('+');
-    match span.trim_end_matches(' ').strip_suffix('\n') {
-        Some(lines) if keeps_lines => lines.strip_suffix('\r').unwrap_or(lines).len(),
-        _ => span.trim_end_matches([' ', '\t', '\r', '\n']).len(),
+    let written = span.trim_end_matches([' ', '\t', '\r', '\n']).len();
+    let Some(header) = span.split_whitespace().next().filter(|it| it.starts_with(['|', '>']))
+    else {
+        return written;
+    };
+    let first = span.lines().skip(1).find(|line| !line.trim().is_empty());
+    let indent = first.map_or(usize::MAX, |line| line.len() - line.trim_start_matches(' ').len());
+    let (mut length, mut start) = (written, 0);
+    for line in span.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+        let content = line.trim_end_matches(['\r', '\n']).len();
+        if header.contains('+') || content > indent {
+            length = length.max(start + content);
+        }
+        start += line.len();
     }
+    length
 }

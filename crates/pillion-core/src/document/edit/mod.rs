@@ -27,7 +27,10 @@ pub fn rewrite(bytes: &[u8], values: &[Value]) -> Result<Vec<u8>, String> {
 }
 
 fn rewrite_text(text: &str, values: &[Value]) -> Result<String, String> {
-    let unfit = || "its layout cannot be kept; rewrite it in plain block style".to_owned();
+    let unfit = || {
+        "no edit of its text reads back as intended; without --in-place, the result is printed"
+            .to_owned()
+    };
     let before = read(text).filter(|it| it.len() == values.len()).ok_or_else(unfit)?;
     let (source, roots) = layout::scan(text).ok_or_else(unfit)?;
     let style = Style::of(&source, &roots);

@@ -22,18 +22,21 @@ pub(super) enum Fate<'v> {
     Kept(&'v Value, &'v Value),
     /// A merge, or a key that a later entry may override.
     Left,
+    /// A merge whose new value has been allowed for.
+    Inherited,
     Removed,
 }
 
 impl<'v> Plan<'v> {
-    /// `None` if the collection cannot be turned into `after` entry by entry.
+    /// `None` if the collection cannot be turned into `after` entry by entry. `inherited` is what
+    /// its merge will give it, if that is known.
     pub(super) fn new(
         collection: &Collection,
-        before: &'v Value,
-        after: &'v Value,
+        (before, after): (&'v Value, &'v Value),
+        inherited: Option<&Map<String, Value>>,
     ) -> Option<Self> {
         if collection.is_map {
-            Self::of_map(collection, before.as_object()?, after.as_object()?)
+            Self::of_map(collection, (before.as_object()?, after.as_object()?), inherited)
         } else {
             Self::of_list(before.as_array()?, after.as_array()?)
         }
@@ -61,21 +64,25 @@ impl<'v> Plan<'v> {
 
     fn of_map(
         collection: &Collection,
-        before: &'v Map<String, Value>,
-        after: &'v Map<String, Value>,
+        (before, after): (&'v Map<String, Value>, &'v Map<String, Value>),
+        inherited: Option<&Map<String, Value>>,
     ) -> Option<Self> {
         let written = &collection.entries;
         // As in kubectl, a merge overwrites the keys above it.
         let first_own =
             written.iter().rposition(|it| !matches!(it.key, Key::Name(_))).map_or(0, |it| it + 1);
-        if first_own > 0 && before.keys().any(|key| !after.contains_key(key)) {
+        if first_own > 0 && inherited.unwrap_or(before).keys().any(|key| !after.contains_key(key)) {
             return None;
         }
         let (mut plan, mut places) = (Self::default(), HashMap::new());
         for (index, entry) in written.iter().enumerate() {
             plan.fates.push(match &entry.key {
                 Key::Name(key) if !after.contains_key(&**key) => Fate::Removed,
-                Key::Name(key) if index >= first_own => {
+                Key::Merge if inherited.is_some() => Fate::Inherited,
+                Key::Name(key)
+                    if index >= first_own
+                        || inherited.is_some_and(|it| !it.contains_key(&**key)) =>
+                {
                     places.insert(&**key, index);
                     Fate::Left
                 }
@@ -86,8 +93,8 @@ impl<'v> Plan<'v> {
         for (key, value) in after {
             if let Some(&place) = places.get(key.as_str()) {
                 *plan.fates.get_mut(place)? = Fate::Kept(before.get(key)?, value);
-                next = place + 1;
-            } else if before.get(key) != Some(value) {
+                next = first_own.max(place + 1);
+            } else if inherited.unwrap_or(before).get(key) != Some(value) {
                 plan.additions.entry(next).or_default().push((Some(key), value));
             }
         }

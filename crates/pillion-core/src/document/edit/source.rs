@@ -62,6 +62,13 @@ impl<'a> Source<'a> {
         end
     }
 
+    /// If a comment follows `at` on its line: whether a comma comes first, and where the line ends.
+    pub(super) fn comment_beside(&self, at: usize) -> Option<(bool, usize)> {
+        let comment = self.comments_in(at..self.line_end(at)).next()?;
+        let between = self.slice(at..comment.start).trim_end();
+        matches!(between, "" | ",").then_some((between == ",", comment.end))
+    }
+
     pub(super) fn comments_in(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let first = self.comments.partition_point(|it| it.start < range.start);
         self.comments.iter().skip(first).take_while(move |it| it.start < range.end).cloned()

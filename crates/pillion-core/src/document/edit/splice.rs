@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::layout::{Collection, Entry, Form, Layout};
+use super::layout::{Collection, Entry, Form, Key, Layout};
 use super::plan::{Fate, Plan};
 use super::render::{Addition, Style};
 use super::source::Source;
@@ -15,8 +15,15 @@ pub(super) struct Splicer<'a> {
     style: Style<'a>,
     /// In the order of the text.
     splices: Vec<(Range<usize>, String)>,
-    /// The anchors that are still there, each with its new value if it has one.
-    anchors: HashMap<usize, Option<&'a Value>>,
+    /// The anchors that are still there.
+    anchors: HashMap<usize, Anchor<'a>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Anchor<'a> {
+    is_changed: bool,
+    /// What it stands for from now on. That is not known within a merge.
+    value: Option<&'a Value>,
 }
 
 impl<'a> Splicer<'a> {
@@ -48,26 +55,43 @@ impl<'a> Splicer<'a> {
         match &layout.form {
             Form::Scalar => (before == after).then_some(())?,
             Form::Alias(anchor) => {
-                (self.anchors.get(anchor)?.unwrap_or(before) == after).then_some(())?;
+                (self.anchors.get(anchor)?.value.unwrap_or(before) == after).then_some(())?;
             }
             Form::Collection(it) if it.is_irregular || it.entries.is_empty() => {
                 (before == after).then(|| self.leave(layout))??;
             }
             Form::Collection(collection) => {
-                self.follow(&Plan::new(collection, before, after)?, collection)?;
+                let plan = Plan::new(collection, (before, after), self.inherited(collection))?;
+                self.follow(&plan, collection)?;
             }
         }
-        self.anchors.extend(layout.anchor.map(|it| (it, (before != after).then_some(after))));
+        self.anchors.extend(
+            layout
+                .anchor
+                .map(|it| (it, Anchor { is_changed: before != after, value: Some(after) })),
+        );
         Some(())
+    }
+
+    /// What a map gets from now on through its `<<: *alias`, if it has just one.
+    fn inherited(&self, map: &Collection) -> Option<&'a Map<String, Value>> {
+        let mut merges = map.entries.iter().filter(|it| !matches!(it.key, Key::Name(_)));
+        match (merges.next()?, merges.next()) {
+            (
+                Entry { key: Key::Merge, value: Layout { form: Form::Alias(anchor), .. }, .. },
+                None,
+            ) => self.anchors.get(anchor)?.value?.as_object(),
+            _ => None,
+        }
     }
 
     /// Passes over a value that stays as it is written. `None` if an alias in it would change it.
     fn leave(&mut self, layout: &Layout) -> Option<()> {
         if let Form::Alias(anchor) = &layout.form {
-            self.anchors.get(anchor)?.is_none().then_some(())?;
+            (!self.anchors.get(anchor)?.is_changed).then_some(())?;
         }
         layout.children().try_for_each(|child| self.leave(child))?;
-        self.anchors.extend(layout.anchor.map(|anchor| (anchor, None)));
+        self.anchors.extend(layout.anchor.map(|anchor| (anchor, Anchor::default())));
         Some(())
     }
 
@@ -86,19 +110,23 @@ impl<'a> Splicer<'a> {
         let mut previous_end = collection.opening;
         for (index, (entry, fate)) in entries.iter().zip(&plan.fates).enumerate() {
             let additions = plan.additions_before(index);
+            let is_removed = |index| matches!(plan.fates.get(index), Some(Fate::Removed));
             if index == 0 && !has_own_lines {
                 let all = (0..=first_kept).flat_map(|index| plan.additions_before(index));
                 self.replace_head(first.start..kept.start, all, collection);
             } else if has_own_lines || index > first_kept {
-                self.add_after(previous_end, additions, collection, entry);
-                if matches!(fate, Fate::Removed) {
-                    self.remove(entry, previous_end, collection);
+                self.add_after(previous_end, additions, collection, entry, !is_removed(index));
+                if is_removed(index) && !collection.is_flow {
+                    self.remove_lines(entry);
+                } else if is_removed(index) && !is_removed(index - 1) {
+                    let last = (index..entries.len()).take_while(|it| is_removed(*it)).last()?;
+                    self.remove_run(previous_end..entries.get(last)?.value.end, entry);
                 }
             }
             match *fate {
                 Fate::Kept(before, after) => self.edit_entry(entry, before, after, collection),
                 Fate::Left => self.leave(&entry.value)?,
-                Fate::Removed => {}
+                Fate::Inherited | Fate::Removed => {}
             }
             previous_end = entry.value.end;
         }
@@ -107,6 +135,7 @@ impl<'a> Splicer<'a> {
             plan.additions_before(entries.len()),
             collection,
             entries.last()?,
+            true,
         );
         Some(())
     }
@@ -192,6 +221,7 @@ impl<'a> Splicer<'a> {
         additions: impl Iterator<Item = Addition<'v>>,
         collection: &Collection,
         model: &Entry,
+        may_pass_comment: bool,
     ) {
         let entries = additions.flat_map(|it| {
             [self.separator(collection, model.start), self.entry(it, collection, model.start)]
@@ -199,6 +229,14 @@ impl<'a> Splicer<'a> {
         let text: String = entries.collect();
         if text.is_empty() {
             return;
+        }
+        let beside =
+            self.source.comment_beside(end).filter(|_| text.starts_with(",\n") && may_pass_comment);
+        if let Some((has_comma, line_end)) = beside {
+            // The comment stays with the entry that it is about.
+            let text = text.trim_start_matches(',').to_owned() + if has_comma { "," } else { "" };
+            self.splices.extend((!has_comma).then(|| (end..end, ",".to_owned())));
+            return self.splices.push((line_end..line_end, text));
         }
         let at = if collection.is_flow {
             end
@@ -211,18 +249,32 @@ impl<'a> Splicer<'a> {
     }
 
     /// The comments in what is removed are someone's words, and stay.
-    fn remove(&mut self, entry: &Entry, previous_end: usize, collection: &Collection) {
-        let (source, end) = (self.source, entry.value.end);
-        let splice = if collection.is_flow {
-            (previous_end..end, self.flow_comments(previous_end..end, entry))
-        } else {
-            let (end, column) = (source.line_end(end), source.lead(entry.start).len());
-            (
-                source.previous_line_end(entry.start)..end,
-                self.comment_lines(entry.start..end, column),
-            )
-        };
-        self.splices.push(splice);
+    fn remove_lines(&mut self, entry: &Entry) {
+        let source = self.source;
+        let (end, column) = (source.line_end(entry.value.end), source.lead(entry.start).len());
+        self.splices.push((
+            source.previous_line_end(entry.start)..end,
+            self.comment_lines(entry.start..end, column),
+        ));
+    }
+
+    /// Removes entries of a flow collection. `run` starts at the end of the one that stays.
+    fn remove_run(&mut self, run: Range<usize>, first: &Entry) {
+        let source = self.source;
+        let is_untouched = self.splices.last().is_none_or(|(range, _)| range.start < run.start);
+        let rest = source.slice(run.end..source.line_end(run.end));
+        match source.comment_beside(run.start) {
+            Some((true, line_end))
+                if is_untouched
+                    && matches!(rest, "" | ",")
+                    && source.comments_in(line_end..run.end).next().is_none() =>
+            {
+                self.splices
+                    .extend(rest.is_empty().then(|| (run.start..run.start + 1, String::new())));
+                self.splices.push((line_end..run.end + rest.len(), String::new()));
+            }
+            _ => self.splices.push((run.clone(), self.flow_comments(run, first))),
+        }
     }
 
     fn entry(&self, addition: Addition<'_>, collection: &Collection, model: usize) -> String {

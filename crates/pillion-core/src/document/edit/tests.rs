@@ -59,6 +59,14 @@ fn an_addition_is_laid_out_like_its_file_and_leaves_no_trace_when_taken_out() {
         ("a: |\n  text\n\n# end\n", &new, "a: |\n  text\nnew: 1\n\n# end\n"),
         ("a: |+\n  text\n\n", &new, "a: |+\n  text\n\nnew: 1\n"),
         ("a: >-\n  # text\n", &new, "a: >-\n  # text\nnew: 1\n"),
+        ("a: |\n  text\n   \n  \n", &new, "a: |\n  text\n   \nnew: 1\n  \n"),
+        ("{\n  a: 1, # why\n}\n", &new, "{\n  a: 1, # why\n  new: 1,\n}\n"),
+        ("{\n  a: 1 # why\n}\n", &new, "{\n  a: 1, # why\n  new: 1\n}\n"),
+        (
+            "items:\n- a: 0.50 # why\n",
+            &add("/items/0/b", &json!(1)),
+            "items:\n- a: 0.50 # why\n  b: 1\n",
+        ),
         ("a: |\n", &new, "a: |\nnew: 1\n"),
         ("a: é\n  😀 # é\n", &new, "a: é\n  😀 # é\nnew: 1\n"),
         ("? a\n: !!str &x\n", &new, "? a\n: !!str &x\nnew: 1\n"),
@@ -111,7 +119,10 @@ fn an_alias_stays_unless_its_value_parts_from_its_anchors() {
 
     let text = "a: &x\n  k: 1\nb:\n  <<: *x\n";
     assert_eq!(edited(text, &add("/b/k", &json!(2))), format!("{text}  k: 2\n"));
-    assert_eq!(edited(text, &add("/a/k", &json!(2))), "a: &x\n  k: 2\nb:\n  k: 1\n");
+    assert_eq!(edited(text, &add("/a/k", &json!(2))), "a: &x\n  k: 2\nb:\n  <<: *x\n  k: 1\n");
+    let both = json!([add("/a/m", &json!(2))[0], add("/b/m", &json!(2))[0]]);
+    assert_eq!(edited(text, &both), "a: &x\n  k: 1\n  m: 2\nb:\n  <<: *x\n");
+    assert_eq!(rewrite_text(&edited(text, &both), &read(text).unwrap()).as_deref(), Ok(text));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! Each run goes back to the pod as its author wrote it, and injects that.
 
+mod order;
 mod undo;
 
 use std::collections::HashSet;
@@ -12,7 +13,6 @@ use undo::Undo;
 use super::{Context, Earlier, Fault, Job, Object};
 use crate::diagnostic::Position;
 use crate::document::Node;
-use crate::entries;
 use crate::inject::{Code, Keys, Outcome, Record, RecordEntry};
 use crate::json::{at, field, items, named, set, text};
 use crate::name::Name;
@@ -156,6 +156,7 @@ impl Run<'_> {
                 && fresh.0.get(*name).is_none_or(|it| it.revision != entry.revision)
         });
         if strangers.is_empty() {
+            order::keep(&mut after, &self.bare, &self.original);
             let dropped =
                 names(replaced.map(|it| it.0).filter(|name| !fresh.0.contains_key(*name)));
             if !dropped.is_empty() && outcome.refusal.is_none() {
@@ -171,10 +172,15 @@ impl Run<'_> {
             return Ok((Outcome::refused(Code::UnknownSidecar, &sentence), self.bare));
         } else {
             (outcome, after) = admit(&self.bare)?;
+            if let Some(refusal) = &mut outcome.refusal {
+                let kept = names(strangers.into_iter());
+                *refusal = format!(
+                    "{refusal}; {kept} is kept from an earlier run, since -s does not define it, and --remove takes it out"
+                );
+            }
         }
 
-        // An author's later entries follow ours, and a new order would restart a static pod.
-        if sorted(&after) == sorted(&self.bare) {
+        if after == self.bare {
             return Ok((outcome, current));
         }
         if after != self.original {
@@ -240,16 +246,4 @@ fn loose_mounts(pod: &Value) -> Vec<&str> {
     let containers = List::ALL.into_iter().flat_map(|list| items(spec, list.field()));
     let mounted = containers.flat_map(|it| items(it, "volumeMounts")).map(|it| text(it, "name"));
     mounted.filter(|name| !defined.contains(name)).collect()
-}
-
-/// With each list of named entries as a map, whose order does not count.
-fn sorted(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => fields.iter().map(|(key, it)| (key, sorted(it))).collect(),
-        Value::Array(items) => match entries::keys(items) {
-            Some(keys) => keys.into_iter().zip(items.iter().map(sorted)).collect(),
-            None => value.clone(),
-        },
-        _ => value.clone(),
-    }
 }

@@ -135,3 +135,19 @@ fn the_manuals_commands_work_and_leave_the_manifest_as_it_was() {
         "audit-tail"
     );
 }
+
+#[test]
+fn a_patch_holds_whole_volumes_even_if_its_manifest_had_them() {
+    let shell = Shell::new();
+    let config = |is_read_only| json!({"apiServer": {"extraVolumes": [{"name": "logs", "hostPath": "/logs", "mountPath": "/logs", "readOnly": is_read_only}]}});
+    generate(&shell, "writable", &config(false), None);
+    generate(&shell, "wanted", &config(true), None);
+    for source in ["writable", "wanted"] {
+        shell.run(&format!("mkdir -p patches; pillion inject -s wanted.yaml -f {source} -o kubeadm-patch >patches/kube-apiserver.yaml"));
+        generate(&shell, "patched", &json!({}), Some("patches"));
+        assert_eq!(
+            pod(&shell, "patched", "kube-apiserver")["spec"],
+            pod(&shell, "wanted", "kube-apiserver")["spec"]
+        );
+    }
+}

@@ -80,6 +80,18 @@ fn refuses_just_the_files_in_which_check_finds_an_error(cluster: &Cluster) {
         (app(json!({"resources": {"requests": {"cpu": "2"}, "limits": {"cpu": "1"}}})), "invalid"),
         (json!({"initContainers": [{"name": "app", "image": APP}]}), "invalid"),
         (json!({"volumes": [named, named]}), "invalid"),
+        (json!({"restartPolicy": "always"}), "invalid"),
+        (json!({"dnsPolicy": "ClusterFirstWithHostnet"}), "invalid"),
+        (
+            app(json!({"volumeMounts": [{"name": "a", "mountPath": "/a", "subPath": "/a"}]})),
+            "invalid",
+        ),
+        (
+            app(
+                json!({"volumeMounts": [{"name": "a", "mountPath": "/a", "mountPropagation": "Bidirectional"}]}),
+            ),
+            "invalid",
+        ),
         (volume(json!({"hostPath": {"path": "/a", "type": "Folder"}})), "invalid"),
         (volume(json!({"hostPath": {"path": "/a/../b"}})), "invalid"),
         (
