@@ -22,7 +22,6 @@ use tokio::runtime::Runtime;
 /// Where the pod's JSON has a number of its own, and one that it shares with its 99 neighbours.
 pub(crate) const OWN: &str = "POD-NUMBER";
 pub(crate) const SHARED: &str = "GROUP-NUMBER";
-const PAGE: usize = 500;
 
 pub(crate) struct Proxy {
     pub(crate) address: SocketAddr,
@@ -78,9 +77,10 @@ impl State {
         if let (Some((pod, count)), "/api/v1/pods") = (&self.pods, path) {
             let made_up = |text: String| Ok(Response::new(Either::Right(text.into())));
             if !query.contains("watch=true") {
-                let from =
-                    query.split('&').find_map(|it| it.strip_prefix("continue=")?.parse().ok());
-                return made_up(page(pod, from.unwrap_or(0), *count)?);
+                let number =
+                    |key| query.split('&').find_map(|it| it.strip_prefix(key)?.parse().ok());
+                let from = number("continue=").unwrap_or(0);
+                return made_up(page(pod, from, number("limit=").unwrap_or(*count), *count)?);
             }
             // After a failed watch the old pods and the new list are in memory together.
             if self.watches.fetch_add(1, Ordering::SeqCst) == 0 {
@@ -118,8 +118,8 @@ impl State {
     }
 }
 
-fn page(pod: &str, from: usize, count: usize) -> Result<String> {
-    let to = count.min(from + PAGE);
+fn page(pod: &str, from: usize, limit: usize, count: usize) -> Result<String> {
+    let to = count.min(from + limit);
     let next = if to < count { to.to_string() } else { String::new() };
     let mut text = format!(
         r#"{{"kind":"PodList","apiVersion":"v1","metadata":{{"resourceVersion":"1","continue":"{next}"}},"items":["#

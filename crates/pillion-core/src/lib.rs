@@ -27,6 +27,7 @@ pub mod provide;
 pub mod rollout;
 pub mod selector;
 pub mod set;
+pub mod shared;
 pub mod sidecar;
 pub mod syntax;
 pub mod text;

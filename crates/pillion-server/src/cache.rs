@@ -1,23 +1,23 @@
 //! What the leader keeps of the objects that it watches.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use k8s_openapi::api::core::v1 as core;
-use kube::api::{ApiResource, Object};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use pillion_core::inject::Keys;
-use pillion_core::rollout::{PodSpec, PodStatus};
 use pillion_core::{census, rollout};
 use tokio::sync::Notify;
 
 use crate::metrics::Metrics;
+use crate::pod_object::PodObject;
 use crate::sources::Changes;
 use crate::watch::{Change, Status, Watch};
 
 pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-pub(crate) type PodObject = Object<PodSpec, PodStatus>;
+/// What rollouts and oversight keep of one pod.
+type Views = (Option<Arc<rollout::Pod>>, Option<Arc<census::Pod>>);
 
 /// The objects of one kind that matter, by `namespace/name`, or by name within one namespace.
 pub(crate) struct Kept<T>(Mutex<BTreeMap<String, Arc<T>>>);
@@ -46,6 +46,29 @@ impl<T> Kept<T> {
 
     pub(crate) fn get(&self, path: &str) -> Option<Arc<T>> {
         self.lock().get(path).cloned()
+    }
+
+    /// A workload's pods have neighbouring names, and `share` most of what is kept. One that has not
+    /// changed stays the same object, so that a second list does not double the memory.
+    fn economise(
+        &self,
+        path: &str,
+        mut new: T,
+        previous: Option<&Arc<T>>,
+        share: fn(&mut T, &T),
+    ) -> Arc<T>
+    where
+        T: PartialEq,
+    {
+        let by_path = self.lock();
+        let from = by_path.range::<str, _>((Included(path), Unbounded)).next().map(|it| it.1);
+        if let Some(old) = from.filter(|old| ***old == new) {
+            return Arc::clone(old);
+        }
+        let before =
+            by_path.range::<str, _>((Unbounded, Excluded(path))).next_back().map(|it| it.1);
+        [previous, before, from].into_iter().flatten().for_each(|other| share(&mut new, other));
+        Arc::new(new)
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<T>> {
@@ -93,10 +116,11 @@ impl Pods {
 
     /// With `changes`, all pods are kept, and their changes noted there.
     pub(crate) async fn follow(&self, client: &Client, keys: &Keys, changes: Option<&Changes>) {
-        let keep = |PodObject { metadata, spec, status, .. }| {
-            let status = status.unwrap_or_default();
-            let injected = rollout::Pod::new(&metadata, &spec, &status, keys).map(Arc::new);
-            (injected, changes.map(|_| Arc::new(census::Pod::new(&metadata, &spec, &status))))
+        let previous = Mutex::default();
+        let keep = |pod| {
+            let mut previous = previous.lock().unwrap_or_else(PoisonError::into_inner);
+            *previous = self.keep(&pod, &previous, keys, changes.is_some());
+            Views::clone(&previous)
         };
         let apply = |change: Change<_>| {
             let (injected, any) = change.unzip();
@@ -108,9 +132,25 @@ impl Pods {
                 changes.apply(any, |change| self.all.apply(change));
             }
         };
-        let api = &Api::all_with(client.clone(), &ApiResource::erase::<core::Pod>(&()));
+        let api = &Api::all(client.clone());
         Watch { api, labels: "", fields: UNFINISHED, status: &self.status, keep, apply }
             .run()
             .await;
+    }
+
+    /// `previous` is the pod before it in a list, which is not in the cache yet.
+    fn keep(&self, pod: &PodObject, previous: &Views, keys: &Keys, is_overseen: bool) -> Views {
+        let PodObject { metadata, spec, status } = pod;
+        let path = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+        let injected = rollout::Pod::new(metadata, spec, status, keys);
+        let any = is_overseen.then(|| census::Pod::new(metadata, spec, status));
+        (
+            injected.map(|it| {
+                self.injected.economise(&path, it, previous.0.as_ref(), rollout::Pod::share_with)
+            }),
+            any.map(|it| {
+                self.all.economise(&path, it, previous.1.as_ref(), census::Pod::share_with)
+            }),
+        )
     }
 }

@@ -22,6 +22,7 @@ mod leader;
 mod metrics;
 mod options;
 mod oversight;
+mod pod_object;
 mod remote;
 mod rollouts;
 mod serve;

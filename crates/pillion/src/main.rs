@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster_flags;
+mod completions;
 mod convert;
 mod definitions;
 mod doctor;
@@ -41,6 +42,7 @@ enum Command {
     Rollout(rollout::Flags),
     Convert(convert::Flags),
     Crds(convert::CrdFlags),
+    Completions(completions::Flags),
 }
 
 /// How a command that ran ended. One that could not run exits with 2, as a wrong call does.
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
         Command::Rollout(flags) => rollout::run(flags),
         Command::Convert(flags) => convert::run(&flags),
         Command::Crds(flags) => convert::crds(&flags),
+        Command::Completions(flags) => completions::run(&flags, Cli::command()),
     };
     match result {
         Ok(Verdict::Success) => ExitCode::SUCCESS,

@@ -123,6 +123,19 @@ impl ControlPlane {
         self.api_server = None;
     }
 
+    /// Has etcd forget all history.
+    pub fn compact_etcd(&self) -> Result<()> {
+        let [_, etcd, _] = &self.ports;
+        let etcdctl = |args: &[&str]| {
+            let mut etcdctl = self.command(&self.binaries.etcd.with_file_name("etcdctl"));
+            etcdctl.env("ETCDCTL_API", "3").arg(format!("--endpoints=127.0.0.1:{}", etcd.number));
+            Output::of(etcdctl.args(args), b"")
+        };
+        let answer = etcdctl(&["get", "any", "--write-out=json"])?.json()?;
+        let revision = answer.pointer("/header/revision").context("etcd names no revision")?;
+        etcdctl(&["compact", &revision.to_string()])?.text().map(drop)
+    }
+
     fn start_controller_manager(&mut self) -> Result<()> {
         let mut manager = self.command(&self.binaries.controller_manager);
         manager.args(["--kubeconfig=admin.kubeconfig", "--leader-elect=false", "--secure-port=0"]);

@@ -12,11 +12,13 @@ use crate::inject::{Keys, MIRROR_ANNOTATION, Record};
 use crate::observed::{PodSpec, PodStatus, seconds};
 use crate::otel;
 use crate::pod::{self, List, Metadata, Text};
+use crate::shared::Shared;
 use crate::text::truncate;
 
 const MAX_MESSAGE_CHARS: usize = 300;
 
 type Pairs = Box<[(Box<str>, Box<str>)]>;
+type Awaited = Box<[(Box<str>, Dependency)]>;
 
 /// A pod. It holds no env values, and `pillion status` sends it to the server as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,18 +35,18 @@ pub struct Pod {
     pub created: i64,
     /// Its controller.
     #[serde(skip)]
-    pub controller: Option<Box<OwnerReference>>,
+    pub controller: Option<Shared<OwnerReference>>,
     /// The objects that it uses, the optional ones too.
-    pub references: Box<[Dependency]>,
+    pub references: Shared<Box<[Dependency]>>,
     /// Those of [`Self::awaited`] that whoever reads the pod has found to be missing. The server does
     /// not look for itself, or any caller could have it try any name.
     pub absent: Vec<Dependency>,
     /// While it is pending: what each container cannot start without.
-    pub(super) awaited: Box<[(Box<str>, Dependency)]>,
-    labels: Pairs,
+    pub(super) awaited: Shared<Awaited>,
+    labels: Shared<Pairs>,
     /// Those that could be Pillion's under any prefix, and OpenTelemetry's requests.
-    annotations: Pairs,
-    pub(super) containers: Box<[Box<str>]>,
+    annotations: Shared<Pairs>,
+    pub(super) containers: Shared<Box<[Box<str>]>>,
     /// The containers that the kubelet cannot run, each with its reason.
     pub(super) failures: Pairs,
     pub(super) is_instrumented: bool,
@@ -77,10 +79,14 @@ impl Pod {
             name: text(&metadata.name),
             uid: text(&metadata.uid),
             created: seconds(metadata.creation_timestamp.as_ref()),
-            controller: owners.find(|it| it.controller == Some(true)).cloned().map(Box::new),
+            controller: owners.find(|it| it.controller == Some(true)).cloned().map(Shared::from),
             references: references(spec).into_iter().collect(),
             absent: Vec::new(),
-            awaited: if status.phase == "Pending" { awaited(spec) } else { Box::default() },
+            awaited: if status.phase == "Pending" {
+                awaited(spec).into()
+            } else {
+                Shared::default()
+            },
             labels: pairs(&metadata.labels, |_| true),
             annotations: pairs(&metadata.annotations, |key| {
                 key == MIRROR_ANNOTATION
@@ -109,6 +115,18 @@ impl Pod {
             pod.get(key).map_or_else(|| Some(T::default()), |it| T::deserialize(it).ok())
         }
         Some(Self::new(&part(pod, "metadata")?, &part(pod, "spec")?, &part(pod, "status")?))
+    }
+
+    /// Keeps what it has in common with `other` only once.
+    pub fn share_with(&mut self, other: &Self) {
+        if let (Some(own), Some(other)) = (&mut self.controller, &other.controller) {
+            own.share_with(other);
+        }
+        self.references.share_with(&other.references);
+        self.awaited.share_with(&other.awaited);
+        self.labels.share_with(&other.labels);
+        self.annotations.share_with(&other.annotations);
+        self.containers.share_with(&other.containers);
     }
 
     /// The objects without which some container of a pending pod cannot start.
@@ -158,7 +176,7 @@ impl Pod {
     }
 }
 
-fn awaited(spec: &PodSpec) -> Box<[(Box<str>, Dependency)]> {
+fn awaited(spec: &PodSpec) -> Awaited {
     let of_container = |container: &'_ ContainerSpec| {
         let volumes = spec.volumes.iter().filter(|it| container.uses_volume(&it.name));
         let all = volumes.flat_map(Volume::references).chain(container.references());

@@ -15,7 +15,7 @@ use crate::sidecar::Sidecar;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record(pub(crate) BTreeMap<String, Entry>);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Entry {
     /// Empty for a sidecar that another injector added, of which nothing more is known.

@@ -8,6 +8,7 @@ use crate::dependency::ContainerSpec;
 use crate::inject::{Keys, Record, RecordEntry};
 use crate::observed::{ContainerStatus, PodSpec, PodStatus, seconds};
 use crate::pod::{List, runs_to_completion};
+use crate::shared::Shared;
 use crate::{hot, image};
 
 const KRUISE_SETS: &str = "kruise.io/sidecarset-injected-list";
@@ -15,8 +16,10 @@ const KRUISE_HASHES: &str = "kruise.io/sidecarset-hash";
 /// How long a kubelet may take to notice a new image and to report, on top of stopping a container.
 const KUBELET_SECONDS: i64 = 5;
 
+type Labels = Box<[(Box<str>, Box<str>)]>;
+
 /// A pod that has sidecars, and is neither finished nor terminating.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Pod {
     /// Its namespace.
@@ -27,7 +30,7 @@ pub struct Pod {
     pub uid: Box<str>,
     /// Its `resourceVersion`.
     pub version: Box<str>,
-    labels: Box<[(Box<str>, Box<str>)]>,
+    labels: Shared<Labels>,
     /// Times are Unix seconds.
     pub(super) created: i64,
     pub(super) stage: Stage,
@@ -40,7 +43,7 @@ pub struct Pod {
     pub(super) pull_secrets: Box<[Box<str>]>,
     /// Only those that may be a sidecar's.
     containers: Box<[Container]>,
-    pub(super) sidecars: Box<[Held]>,
+    pub(super) sidecars: Shared<Box<[Held]>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,13 +55,13 @@ pub(super) enum Stage {
 }
 
 /// A sidecar that a pod has.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Held {
     pub(super) name: Box<str>,
     pub(super) entry: RecordEntry,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Container {
     pub(super) name: Box<str>,
     pub(super) list: List,
@@ -86,7 +89,7 @@ pub(super) enum Run {
 }
 
 /// A container's part in a hot upgrade.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Slot {
     pub(super) version: u64,
     pub(super) is_working: bool,
@@ -158,8 +161,14 @@ impl Pod {
                 .map(|it| it.name.as_str().into())
                 .collect(),
             containers: containers.into(),
-            sidecars: sidecars.into(),
+            sidecars: sidecars.into_iter().collect(),
         })
+    }
+
+    /// Keeps what it has in common with `other` only once.
+    pub fn share_with(&mut self, other: &Self) {
+        self.labels.share_with(&other.labels);
+        self.sidecars.share_with(&other.sidecars);
     }
 
     /// `namespace/name`.

@@ -149,17 +149,23 @@ impl<'a> Survey<'a> {
                 && (ledger.is_in_flight(it.pod, it.held) || it.pod.is_broken_in(it.held))
         };
         let mut on_trial = self.updated().filter(is_on_trial).count() + missing;
+        let mut is_full = false;
         for (member, fit) in candidates {
             let is_repair = self.needs_repair(member, state, ledger);
             if (quota == 0 && !is_repair) || chosen.steps.len() >= MAX_STEPS {
                 break;
             }
             if !ledger.is_taken(member.place) {
-                let Some(action) = self.action(member, fit, ledger) else { continue };
                 let restarts = !matches!(fit, Fit::InPlace(parts) if parts.is_empty());
+                // In a large rollout this is nearly every pod, so no step is worked out for it.
+                if restarts && is_full && !ledger.is_down(member.place) {
+                    continue;
+                }
+                let Some(action) = self.action(member, fit, ledger) else { continue };
                 if restarts
                     && let Err(blocker) = self.make_room(member, is_repair, on_trial, ledger)
                 {
+                    is_full |= matches!(blocker, Some(Blocker::Set(set)) if set == self.place);
                     chosen.blocker = chosen.blocker.take().or(blocker);
                     continue;
                 }

@@ -5,6 +5,7 @@
 mod catalog;
 mod census;
 mod definitions;
+mod fuzz;
 mod merging;
 mod otel;
 mod preflight;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::Rejection;
@@ -14,6 +15,8 @@ use super::budget::{BUDGET_MIB, Budget, Share};
 /// The API server takes objects of up to 3 MiB. A review may hold two, and JSON escapes add to it.
 const MAX_BODY_MIB: usize = 16;
 const MAX_BODY_BYTES: usize = MAX_BODY_MIB << 20;
+/// One of this size takes about a millisecond. Larger ones would hold up the requests behind them.
+pub(super) const LARGE_BODY_BYTES: usize = 256 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn read(
@@ -45,6 +48,11 @@ async fn collect(mut body: Incoming, budget: &Budget) -> Result<Bytes, Rejection
         held.share.grow(part.len());
         held.bytes.extend_from_slice(&part);
         drop(part);
+        if held.bytes.len() > LARGE_BODY_BYTES {
+            // Pages count only once they are written, while doubling would leave copies behind.
+            held.bytes.reserve_exact(MAX_BODY_BYTES - held.bytes.len());
+            yield_now().await;
+        }
         let Some(more) = held.share.eviction.run_until_cancelled(next(&mut body)).await else {
             let cause = format!(
                 "the bodies that are arriving exceed {BUDGET_MIB} MiB together, and this is the largest"
@@ -88,9 +96,10 @@ fn too_large(body: Incoming) -> Rejection {
 /// Discards the rest for a moment. A client that is still sending would otherwise see the
 /// connection reset, and never the answer.
 fn refuse(mut body: Incoming, status: StatusCode, cause: String) -> Rejection {
-    tokio::spawn(timeout(
-        DISCARD_TIME,
-        async move { while let Some(Ok(_)) = body.frame().await {} },
-    ));
+    tokio::spawn(timeout(DISCARD_TIME, async move {
+        while let Some(Ok(_)) = body.frame().await {
+            yield_now().await;
+        }
+    }));
     Rejection::new(status, cause)
 }

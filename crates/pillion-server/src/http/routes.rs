@@ -20,8 +20,6 @@ use crate::shutdown::Termination;
 
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
-/// One of this size takes about a millisecond. Larger ones would hold up the requests behind them.
-const LARGE_REVIEW_BYTES: usize = 256 << 10;
 
 /// The two listeners.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,7 +123,7 @@ impl Routes {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("the Content-Type must be {JSON}"),
             )),
-            Ok(body) if !matches!(route, Route::Mutate) || body.len() > LARGE_REVIEW_BYTES => {
+            Ok(body) if !matches!(route, Route::Mutate) || body.len() > body::LARGE_BODY_BYTES => {
                 let admission = Arc::clone(&self.admission);
                 let answer = self.background.spawn(async move {
                     match route {

@@ -16,7 +16,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Installation, Remote, RemoteError, failed_to};
-use crate::cache::{PodObject, UNFINISHED};
+use crate::cache::UNFINISHED;
+use crate::pod_object::PodObject;
 use crate::{cluster, core_api, workloads};
 
 /// Few enough for the server's limit on a body, even if each has 4 KiB of warnings.
@@ -48,18 +49,16 @@ impl Remote {
         (namespace, labels): (Option<&str>, &str),
         mut visit: impl FnMut(&Pod, Vec<Standing>),
     ) -> Result<(), RemoteError> {
-        let (client, resource) = (self.client.clone(), ApiResource::erase::<core::Pod>(&()));
+        let client = self.client.clone();
         let api: Api<PodObject> = match namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::all(client),
         };
         let mut params = ListParams::default().labels(labels).fields(UNFINISHED).limit(PAGE_SIZE);
         self.runtime.block_on(async {
             loop {
                 let page = api.list(&params).await.map_err(failed_to("list pods"))?;
-                let reduce = |it: PodObject| {
-                    Pod::new(&it.metadata, &it.spec, &it.status.unwrap_or_default())
-                };
+                let reduce = |it: PodObject| Pod::new(&it.metadata, &it.spec, &it.status);
                 let mut pods: Vec<_> = page.items.into_iter().map(reduce).collect();
                 self.find_absences(&mut pods).await;
                 let standings: Vec<_> = installation.endpoint.post("/standings", &pods).await?;

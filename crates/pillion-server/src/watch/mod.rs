@@ -24,7 +24,8 @@ use crate::cluster;
 const WATCH_SECONDS: u32 = 60;
 /// How long the API server is asked to keep each watch open.
 pub(crate) const WATCH_DURATION: Duration = Duration::from_secs(WATCH_SECONDS as u64);
-const PAGE_SIZE: u32 = 500;
+/// A page is in memory several times over while it is read.
+const PAGE_SIZE: u32 = 200;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// An API server that is down loses nothing by being asked often.
 const UNREACHABLE_RETRY: Duration = Duration::from_secs(1);

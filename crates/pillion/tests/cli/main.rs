@@ -4,6 +4,7 @@
 
 mod check;
 mod flags;
+mod generated;
 mod in_place;
 mod inject;
 mod krm;

@@ -11,15 +11,6 @@ fn example() -> String {
 }
 
 #[test]
-fn the_charts_crds_are_current() {
-    let stored = include_str!("../../../../charts/pillion/files/crds/opentelemetry.yaml");
-    assert!(
-        pillion(&["crds", "--opentelemetry"], "").1.stdout == stored,
-        "write the output of `pillion crds --opentelemetry` to charts/pillion/files/crds/opentelemetry.yaml"
-    );
-}
-
-#[test]
 fn the_example_gets_a_collector_and_an_agent_and_only_once() {
     let image = "--opentelemetry-image=python=mirror.test/python:1";
     let args = ["inject", "-s", EXAMPLE, "-o", "json", image];

@@ -8,14 +8,7 @@ use tempfile::TempDir;
 use crate::support::*;
 
 #[test]
-fn the_charts_crd_and_the_manual_are_current() {
-    let crd = pillion(&["crds"], "").1.stdout;
-    let stored = include_str!("../../../../charts/pillion/files/crds/sidecarsets.yaml");
-    assert!(
-        crd == stored,
-        "write the output of `pillion crds` to charts/pillion/files/crds/sidecarsets.yaml"
-    );
-
+fn the_manual_names_every_field() {
     let manual = [
         include_str!("../../../../docs/sidecarset.md"),
         include_str!("../../../../docs/rollouts.md"),

@@ -197,3 +197,26 @@ fn a_second_signal_does_not_wait() {
     server.process.wait().unwrap();
     assert_holds(&server.process.log(), "stopped by a second signal");
 }
+
+#[test]
+fn a_damaged_review_is_rejected_or_gets_a_patch_that_applies() {
+    let server = crate::serve(&crate::PLAIN_HTTP);
+    let seeds = [
+        include_str!("../../../../bench/review.json"),
+        &review(&pod("logger,secrets-init,native")).to_string(),
+    ];
+    testkit::fuzz(&seeds, 1000, |body| {
+        let response = server.webhook.post("/mutate", "application/json", body.to_vec()).unwrap();
+        if response.status == 400 {
+            return;
+        }
+        let patch = decode(&response.json().unwrap()["response"]["patch"]);
+        // A skipped field may hold what no JSON value can, such as 1e400.
+        if let (Some(patch), Ok(mut sent)) =
+            (patch, serde_json::from_slice::<serde_json::Value>(body))
+        {
+            let patch: json_patch::Patch = serde_json::from_str(&patch).unwrap();
+            json_patch::patch(&mut sent["request"]["object"], &patch).unwrap();
+        }
+    });
+}

@@ -1,7 +1,7 @@
 //! A node that holds the release's image and chart, and what tests do with one.
 
 use std::fs;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use serde_json::{Value, json};
 use testkit::{Node, Output, wait_until};
@@ -19,6 +19,12 @@ impl Deref for Cluster {
 
     fn deref(&self) -> &Node {
         &self.0
+    }
+}
+
+impl DerefMut for Cluster {
+    fn deref_mut(&mut self) -> &mut Node {
+        &mut self.0
     }
 }
 

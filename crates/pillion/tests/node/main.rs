@@ -19,6 +19,7 @@ mod release;
 mod rendering;
 mod rollouts;
 mod shell;
+mod soak;
 mod static_pods;
 mod stream;
 #[expect(dead_code, reason = "most of it is for servers that run outside a cluster")]

@@ -7,7 +7,7 @@ mod busybox;
 mod cgroups;
 mod config;
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
@@ -33,6 +33,12 @@ impl Deref for Node {
 
     fn deref(&self) -> &ControlPlane {
         &self.control_plane
+    }
+}
+
+impl DerefMut for Node {
+    fn deref_mut(&mut self) -> &mut ControlPlane {
+        &mut self.control_plane
     }
 }
 

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::layout::{Collection, Layout};
 use super::source::Source;
-use crate::document::to_yaml;
 use crate::document::write::{escaped_json, needs_escape};
+use crate::document::{Kind, scalar, to_yaml};
 
 #[derive(Clone, Copy)]
 pub(super) struct Style<'a> {
@@ -120,6 +120,12 @@ impl<'a> Style<'a> {
 
     fn scalar(self, value: &Value, in_flow: bool) -> String {
         let is_plain = |text: &str| {
+            // Most are words, which need no trial writing.
+            if text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
+            {
+                return matches!(scalar::resolve(text), Some(Kind::String(_)));
+            }
             !(in_flow && text.contains([',', '[', ']', '{', '}', ':', '?']))
                 && to_yaml(value).strip_suffix('\n') == Some(text)
         };

@@ -1,0 +1,120 @@
+//! Pod churn, definition edits and rollouts, while faults strike.
+//!
+//! `SOAK_SEED` decides the order of the faults and how long each lasts, and `SOAK_ROUNDS` how often
+//! each strikes.
+
+mod faults;
+mod observer;
+
+use std::env;
+use std::sync::RwLock;
+
+use faults::Fault;
+use observer::{Observer, Usage};
+use serde_json::{Value, json};
+use testkit::wait_until;
+
+use crate::cluster::*;
+use crate::support::{definition, deployment, sidecar_set};
+
+const FLEET: u8 = 4;
+
+fn setting(name: &str) -> u64 {
+    env::var(name).map_or(1, |it| it.parse().unwrap())
+}
+
+/// A probe keeps each upgraded pod down for long enough to be seen.
+fn set(tag: &str) -> Value {
+    let probe =
+        json!({"exec": {"command": ["true"]}, "initialDelaySeconds": 1, "periodSeconds": 1});
+    let container = json!({"name": "side", "image": format!("example.test/busybox:{tag}"), "readinessProbe": probe});
+    sidecar_set(
+        "side",
+        "",
+        &json!({"containers": [container], "updateStrategy": {"maxUnavailable": 1}}),
+    )
+}
+
+fn config_map(text: &str) -> Value {
+    let metadata = json!({"name": "edited", "namespace": "pillion", "labels": {"app": "pillion"}});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"edited": text}})
+}
+
+/// A write may be refused while the validating webhook is down.
+fn insist(cluster: &Cluster, object: &Value) {
+    wait_until("a write to be taken", || Ok(cluster.apply(object).is_ok())).unwrap();
+}
+
+/// Edits the definition, and begins a rollout.
+fn edit(cluster: &Cluster, tag: &str, is_pullable: bool) {
+    if is_pullable {
+        cluster.add_image(tag, &[]).unwrap();
+    }
+    insist(cluster, &config_map(&definition("edited", tag)));
+    insist(cluster, &set(tag));
+}
+
+/// Edits once more, and waits until all is as that says.
+fn converge(cluster: &Cluster, tag: &str) -> Usage {
+    edit(cluster, tag, true);
+    cluster.run("rollout status -n pillion deployment/pillion --timeout=2m").unwrap();
+    let status = || cluster.pillion("rollout status side --watch=false");
+    let rolled_out = wait_until("the rollout", || {
+        Ok(status().stdout.contains(&format!("Complete: {FLEET} of {FLEET}")))
+    });
+    assert!(rolled_out.is_ok(), "{:?}", status());
+    cluster.wait_for_images(&requesting("default", "edited"), &[APP, tag]);
+    Usage::of_replicas(cluster)
+}
+
+fn start() -> Cluster {
+    let cluster = Cluster::start();
+    cluster
+        .install(&json!({"certificates": {"self": {"caLifetime": "3m", "leafLifetime": "30s"}}}));
+    cluster.add_namespace("churn", &json!({}));
+    cluster.run("label namespace default pillion.dev/required=true").unwrap();
+    edit(&cluster, "first", true);
+    cluster.pillion("rollout status side --timeout=2m").text().unwrap();
+    let mut pod = unannotated("default");
+    pod["spec"] =
+        json!({"terminationGracePeriodSeconds": 1, "containers": pod["spec"]["containers"]});
+    cluster.apply(&deployment("shop", &pod, FLEET)).unwrap();
+    cluster
+        .run(&format!(
+            "wait sidecarset/side --for=jsonpath={{.status.updatedReadyPods}}={FLEET} --timeout=2m"
+        ))
+        .unwrap();
+    cluster.wait_for_images(&requesting("churn", "edited"), &[APP, "first"]);
+    cluster
+}
+
+#[test]
+fn no_pod_misses_its_sidecar_no_budget_is_exceeded_and_all_converges() {
+    let mut random = fastrand::Rng::with_seed(setting("SOAK_SEED"));
+    let halves = Fault::schedule(setting("SOAK_ROUNDS"), &mut random);
+    let cluster = RwLock::new(start());
+    let mut usages = Vec::new();
+    Observer::during(&cluster, |observer| {
+        for (half, faults) in halves.iter().enumerate() {
+            for (step, fault) in faults.iter().enumerate() {
+                let (is_pullable, batches) = (random.u8(..4) > 0, random.usize(2..8));
+                println!("{fault:?}, for {batches} batches of pods");
+                edit(&cluster.read().unwrap(), &format!("step-{half}-{step}"), is_pullable);
+                fault.strike(&cluster, || observer.wait_for_batches(batches));
+            }
+            usages.push(converge(&cluster.read().unwrap(), &format!("end-{half}")));
+        }
+    });
+    let [before, after] = &usages[..] else { unreachable!() };
+    println!("after the last kill {before:?}, and at the end {after:?}");
+    assert_eq!(after.processes, before.processes, "a replica restarted by itself");
+    assert!(
+        after.descriptors <= before.descriptors + 20
+            && after.resident_mib <= before.resident_mib + 16
+    );
+
+    let cluster = cluster.into_inner().unwrap();
+    cluster.run("delete pods --all -n churn").unwrap();
+    let settled = wait_until("a clean status", || Ok(cluster.pillion("status").succeeded()));
+    assert!(settled.is_ok(), "{:?}", cluster.pillion("status"));
+}
