@@ -1,5 +1,5 @@
 # Definitions in a cluster, one to a key, for `pillion serve --configmap-labels app=pillion`.
-# `pillion inject -s` reads this file too.
+# Apply it in Pillion's own namespace. `pillion inject -s` reads this file too.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use tempfile::TempDir;
 use testkit::{Certificate, Client, Port, Process, Protocol, wait_until};
 
@@ -63,16 +64,17 @@ impl Contender {
             "--config-directory=.",
         ]);
         pillion.args(["--tls-cert-file=tls.crt", "--tls-key-file=tls.key"]);
-        let pillion =
-            Self::start(name, definitions, |port| pillion.arg(format!("--tls-port={port}")))?;
+        Self::start(name, definitions, |port| pillion.arg(format!("--tls-port={port}")))
+    }
+
+    /// Fails unless the review gets a patch, and no warning.
+    pub(crate) fn ensure_injects(&self, review: &Bytes) -> Result<()> {
         let answer =
-            pillion.peer.client.post("/mutate", "application/json", crate::samples::REVIEW)?;
-        ensure!(
-            answer.body.contains("JSONPatch") && !answer.body.contains("warnings"),
-            "{}",
-            answer.body
-        );
-        Ok(pillion)
+            self.peer.client.post(&self.peer.path, "application/json", review.clone())?.json()?;
+        let is_injected =
+            answer["response"]["patch"].is_string() && answer["response"]["warnings"].is_null();
+        ensure!(is_injected, "{} injects nothing: {answer}", self.name);
+        Ok(())
     }
 
     fn start<'c>(

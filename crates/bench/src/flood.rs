@@ -1,13 +1,14 @@
 //! Ordinary reviews, while others are oversized, deeply nested or never finished.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
-use testkit::Usage;
+use testkit::{Client, Usage};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
@@ -30,12 +31,19 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
         Flood("500 bodies that stall after 1 KiB", 500, spaces.slice(..1 << 10), 1 << 20),
         Flood("32 bodies that stall after 15 MiB", 32, spaces, 16 << 20),
     ];
-    table(&["Beside one connection of ordinary reviews", "Their p99", "Peak memory"]);
+    table(&[
+        "Beside one connection of ordinary reviews",
+        "Their p99",
+        "The slowest",
+        "Peak memory",
+        "The others get",
+    ]);
     for flood in floods {
         let (name, pillion) = (flood.0, Contender::pillion(flags, "Pillion", samples::LOGGER)?);
-        let is_over = &AtomicBool::new(false);
+        pillion.ensure_injects(&samples::REVIEW.into())?;
+        let (is_over, answers) = (&AtomicBool::new(false), Answers::default());
         let rounds = thread::scope(|scope| {
-            scope.spawn(|| block_on(send(&pillion.peer, flood, is_over)));
+            scope.spawn(|| block_on(send(&pillion.peer, flood, &answers, is_over)));
             let rounds = (0..flags.rounds)
                 .map(|_| block_on(round(&pillion.peer, &samples::REVIEW.into(), 1)));
             let rounds = rounds.collect::<Result<Vec<_>>>();
@@ -43,14 +51,25 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
             rounds
         })?;
         let p99 = median(rounds.iter().map(|it| it.p99_millis));
-        println!("| {name} | {p99:.2} ms | {:.0} MiB |", Usage::of(pillion.peer.id)?.peak_mib);
+        let slowest = median(rounds.iter().map(|it| it.slowest_millis));
+        let answers = answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let answers = answers
+            .iter()
+            .map(|(status, waits)| format!("{status} in {:.0} ms", median(waits.iter().copied())));
+        let (answers, peak) =
+            (answers.collect::<Vec<_>>().join(", "), Usage::of(pillion.peer.id)?.peak_mib);
+        println!("| {name} | {p99:.1} ms | {slowest:.0} ms | {peak:.0} MiB | {answers} |");
     }
     Ok(())
 }
 
+/// By status, the milliseconds from each connection's opening to its answer.
+type Answers = Arc<Mutex<BTreeMap<String, Vec<f64>>>>;
+
 async fn send(
     peer: &Peer,
     Flood(_, connections, body, length): Flood,
+    answers: &Answers,
     is_over: &AtomicBool,
 ) -> Result<()> {
     let head = format!(
@@ -58,17 +77,18 @@ async fn send(
     );
     let request = Arc::new((peer.client.clone(), head, body));
     for _ in 0..connections {
-        let request = Arc::clone(&request);
+        let (request, answers) = (Arc::clone(&request), Arc::clone(answers));
         tokio::spawn(async move {
-            let (client, head, body) = &*request;
-            while let Ok(mut stream) = client.stream().await {
-                let exchange = async {
-                    stream.write_all(head.as_bytes()).await?;
-                    stream.write_all(body).await?;
-                    stream.read_u8().await
-                };
-                // The server may answer, or close the connection.
-                drop(exchange.await);
+            loop {
+                let began = Instant::now();
+                let status = exchange(&request).await.unwrap_or_else(|_| "a reset".to_owned());
+                let millis = began.elapsed().as_secs_f64() * 1e3;
+                answers
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .entry(status)
+                    .or_default()
+                    .push(millis);
                 sleep(PAUSE).await;
             }
         });
@@ -77,4 +97,14 @@ async fn send(
         sleep(PAUSE).await;
     }
     Ok(())
+}
+
+/// Gives the answer's status.
+async fn exchange((client, head, body): &(Client, String, Bytes)) -> Result<String> {
+    let (mut stream, mut line) = (client.stream().await?, *b"HTTP/1.1 200");
+    stream.write_all(head.as_bytes()).await?;
+    stream.write_all(body).await?;
+    stream.flush().await?;
+    stream.read_exact(&mut line).await?;
+    Ok(String::from_utf8_lossy(&line[9..]).into_owned())
 }

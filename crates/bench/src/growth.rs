@@ -39,6 +39,9 @@ fn pods(flags: &Flags) -> Result<()> {
     let start = || Contender::pillion(flags, "Pillion", samples::LOGGER);
     let (small, large) = (start()?, start()?);
     let loads = [(&small.peer, review(CONTAINERS)?), (&large.peer, review(CONTAINERS * 10)?)];
+    small.ensure_injects(&loads[0].1)?;
+    let idle = Usage::of(small.peer.id)?.peak_mib;
+    large.ensure_injects(&loads[1].1)?;
     let rounds = in_turns(&loads, flags.rounds)?;
     let (small, large) = (Usage::of(small.peer.id)?.peak_mib, Usage::of(large.peer.id)?.peak_mib);
     let (cpu, micros) =
@@ -46,7 +49,7 @@ fn pods(flags: &Flags) -> Result<()> {
     println!(
         "| A pod of {} containers | {cpu:.1} | {:.1} | {micros:.0} µs, {large:.0} MiB |",
         CONTAINERS * 10,
-        large / small
+        (large - idle) / (small - idle)
     );
     Ok(())
 }

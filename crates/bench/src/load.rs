@@ -18,6 +18,7 @@ pub(crate) struct Round {
     pub(crate) cpu_micros: f64,
     pub(crate) per_second: f64,
     pub(crate) p99_millis: f64,
+    pub(crate) slowest_millis: f64,
 }
 
 pub(crate) async fn round(peer: &Peer, body: &Bytes, connections: usize) -> Result<Round> {
@@ -53,6 +54,7 @@ pub(crate) async fn round(peer: &Peer, body: &Bytes, connections: usize) -> Resu
         cpu_micros: cpu.as_secs_f64() * 1e6 / count as f64,
         per_second: count as f64 / began.elapsed().as_secs_f64(),
         p99_millis: latencies[count * 99 / 100].as_secs_f64() * 1e3,
+        slowest_millis: latencies[count - 1].as_secs_f64() * 1e3,
     })
 }
 

@@ -1,6 +1,7 @@
 //! What a review costs, beside the floor and any peers.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bytes::Bytes;
 use testkit::Usage;
 
 use crate::contender::Contender;
@@ -15,7 +16,16 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
         Contender::pillion(flags, "Pillion, 1,000 sets", &samples::sets(1000))?,
     ];
     contenders.extend(flags.peer.iter().map(Contender::peer));
-    let loads: Vec<_> = contenders.iter().map(|it| (&it.peer, samples::REVIEW.into())).collect();
+    // A set must find the pod by its selector alone.
+    let unasking = Bytes::from(samples::REVIEW.replace("tumblr.com/request", "tumblr.com/comment"));
+    let review =
+        |place| if matches!(place, 2 | 3) { unasking.clone() } else { samples::REVIEW.into() };
+    let loads: Vec<_> =
+        contenders.iter().enumerate().map(|(place, it)| (&it.peer, review(place))).collect();
+    contenders.iter().zip(&loads).skip(1).try_for_each(|(it, load)| it.ensure_injects(&load.1))?;
+    let loaded =
+        contenders[3].peer.client.get("/sidecars")?.json()?["sidecars"].as_array().map(Vec::len);
+    ensure!(loaded == Some(1000), "{loaded:?} sets were loaded");
     let all = in_turns(&loads, flags.rounds)?;
     table(&[
         "Server",

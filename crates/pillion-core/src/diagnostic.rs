@@ -182,6 +182,10 @@ impl Report {
         self.add(Severity::Error, at.into(), &message)
     }
 
+    pub(crate) fn fail_on_error(&self) -> Result<(), Diagnostic> {
+        self.first_error().cloned().map_or(Ok(()), Err)
+    }
+
     pub(crate) fn first_error(&self) -> Option<&Diagnostic> {
         self.diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error)
     }

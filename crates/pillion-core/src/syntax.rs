@@ -79,6 +79,18 @@ pub(crate) const DATA_KEY: Syntax = Syntax {
     rule: "use up to 253 letters, digits and - _ . that do not start with two dots",
 };
 
+/// The name of a container's port.
+pub(crate) const PORT_NAME: Syntax = Syntax {
+    what: "port's name",
+    allows: |text| {
+        text.len() <= 15
+            && is_lower_case_word(text)
+            && !text.contains("--")
+            && text.contains(char::is_alphabetic)
+    },
+    rule: "use up to 15 lower-case letters, digits and single inner dashes, with one letter at least",
+};
+
 /// The path of a `hostPath` volume.
 pub(crate) const HOST_PATH: Syntax = Syntax {
     what: "host path",

@@ -110,10 +110,7 @@ pub(crate) fn assess_sidecars(
     let view = pod.view();
     let target = Target::new(&view, NO_JSON, &pod.namespace);
     let wanted = inject::wanted(&target, catalog, facts, settings);
-    let mut record = pod.record(&settings.keys).0;
-    // Such an entry only repeats another injector's status.
-    record
-        .retain(|_, entry| !entry.revision.is_empty() || entry.container_names().next().is_some());
+    let mut record = pod.record(&settings.keys).without_bare_names().0;
     record.retain(|key, _| !Step::ALL.iter().any(|step| step.resource_in(key).is_some()));
     let held = record.iter().map(|(name, entry)| (name.as_str(), Some(entry)));
     let lacking = wanted.iter().filter(|name| !record.contains_key(*name)).map(|it| (&**it, None));

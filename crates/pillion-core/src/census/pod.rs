@@ -16,6 +16,8 @@ use crate::shared::Shared;
 use crate::text::truncate;
 
 const MAX_MESSAGE_CHARS: usize = 300;
+/// Each becomes an Event, and a pod's author can write the annotation too.
+const MAX_WARNINGS: usize = 64;
 
 type Pairs = Box<[(Box<str>, Box<str>)]>;
 type Awaited = Box<[(Box<str>, Dependency)]>;
@@ -147,7 +149,11 @@ impl Pod {
 
     /// What admission warned of.
     pub fn warnings(&self, keys: &Keys) -> impl Iterator<Item = &str> {
-        self.annotation(&keys.warnings).unwrap_or_default().lines().filter(|it| !it.is_empty())
+        self.annotation(&keys.warnings)
+            .unwrap_or_default()
+            .lines()
+            .filter(|it| !it.is_empty())
+            .take(MAX_WARNINGS)
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {

@@ -6,7 +6,7 @@ use crate::document::{Kind, Node};
 use crate::formats::findings::Findings;
 use crate::pod::List;
 use crate::quantity::Quantity;
-use crate::syntax::DNS_LABEL;
+use crate::syntax::PORT_NAME;
 use crate::text::Quoted;
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
@@ -50,11 +50,7 @@ pub(crate) fn container(node: &Node, keeps_running: bool, path: &str, findings: 
             path,
             "containerPort must be from 1 to 65535",
         );
-        let is_name = |name: &str| {
-            name.len() <= 15 && DNS_LABEL.check(name).is_ok() && name.parse::<u64>().is_err()
-        };
-        let message = "a port's name has up to 15 lower-case letters, digits and inner dashes";
-        findings.require(port.text("name").is_none_or(is_name), path, message);
+        findings.check(path, port.text("name").map_or(Ok(()), |it| PORT_NAME.check(it)));
         one_of(port, "protocol", &["TCP", "UDP", "SCTP"], path, findings);
     }
     let probes = PROBES.map(|name| (name.to_owned(), node.get(name)));

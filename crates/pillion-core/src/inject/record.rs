@@ -61,6 +61,14 @@ impl Record {
         Some(record)
     }
 
+    /// Without the entries that only repeat another injector's status.
+    pub(crate) fn without_bare_names(mut self) -> Self {
+        self.0.retain(|_, entry| {
+            !entry.revision.is_empty() || entry.container_names().next().is_some()
+        });
+        self
+    }
+
     pub(super) fn revision_of(&self, sidecar: &Name) -> Option<&str> {
         self.0.get(sidecar.as_str()).map(|entry| entry.revision.as_str())
     }

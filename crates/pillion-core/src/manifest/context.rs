@@ -11,7 +11,6 @@ use crate::document::{Node, json_error_cause};
 use crate::explain::{Hint, Holder};
 use crate::inject::{Fact, Facts, Namespace, Outcome, Target, inject};
 use crate::pod::{Pod, Source};
-use crate::text::truncate;
 
 pub(crate) struct Context<'a> {
     pub(crate) job: Job<'a>,
@@ -105,12 +104,17 @@ impl<'a> Context<'a> {
 }
 
 fn read_pod<'a>(json: &'a str, node: &Node) -> Result<Pod<'a>, Fault> {
-    const MAX_CAUSE_CHARS: usize = 200;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
         |error| {
             let at_fault = node.nearest(error.path());
             let cause = json_error_cause(error.inner());
-            let cause = truncate(&cause, MAX_CAUSE_CHARS);
+            // serde quotes the value that it did not expect, which may be a secret.
+            let cause = match cause.rsplit_once(", expected ") {
+                Some((_, expected)) => {
+                    format!("expected {expected}, not {}", at_fault.kind.describe())
+                }
+                None => cause,
+            };
             (at_fault.position, format!("the pod is malformed at {}: {cause}", error.path()))
         },
     )

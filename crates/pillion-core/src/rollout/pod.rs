@@ -1,6 +1,6 @@
 //! The little of a running pod that rollouts keep in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -13,6 +13,7 @@ use crate::{hot, image};
 
 const KRUISE_SETS: &str = "kruise.io/sidecarset-injected-list";
 const KRUISE_HASHES: &str = "kruise.io/sidecarset-hash";
+const MAX_KRUISE_SETS: usize = 32;
 /// How long a kubelet may take to notice a new image and to report, on top of stopping a container.
 const KUBELET_SECONDS: i64 = 5;
 
@@ -248,20 +249,22 @@ fn sidecars<'a>(
     spec: &PodSpec,
     keys: &Keys,
 ) -> Vec<Held> {
-    let Record(mut record) =
+    let record: Record =
         annotation(&keys.record).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-    record
-        .retain(|_, entry| !entry.revision.is_empty() || entry.container_names().next().is_some());
+    let mut record = record.without_bare_names().0;
     let hashes: serde_json::Value =
         annotation(KRUISE_HASHES).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-    for set in annotation(KRUISE_SETS).into_iter().flat_map(|list| list.split(',')) {
+    // A pod's author can write these annotations.
+    for set in
+        annotation(KRUISE_SETS).into_iter().flat_map(|list| list.split(',')).take(MAX_KRUISE_SETS)
+    {
         let declared =
             hashes.get(set).map(|it| crate::json::items(it, "sidecarList")).unwrap_or_default();
+        let declared: HashSet<_> = declared.iter().filter_map(|it| it.as_str()).collect();
         let is_listed = |name: &String| {
-            declared
-                .iter()
-                .filter_map(|it| it.as_str())
-                .any(|it| it == name || hot::slots(it).contains(name))
+            let stem =
+                name.rsplit_once('-').map(|it| it.0).filter(|stem| hot::slots(stem).contains(name));
+            declared.contains(name.as_str()) || stem.is_some_and(|it| declared.contains(it))
         };
         let listed = |list: &[ContainerSpec]| {
             list.iter().map(|it| it.name.clone()).filter(is_listed).collect()

@@ -69,7 +69,7 @@ pub(super) fn compile(root: &Node, report: &mut Report) -> Result<Set, Diagnosti
         root.get("spec").ok_or_else(|| report.error(root.position, "the set has no spec"))?;
     let spec = conform(spec, &SHAPE, report);
     validate::layer(&spec, report);
-    fail_on_error(report)?;
+    report.fail_on_error()?;
 
     let mut json = spec.to_value();
     adopt_kruise_metadata(metadata, &mut json);
@@ -111,7 +111,7 @@ pub(super) fn compile(root: &Node, report: &mut Report) -> Result<Set, Diagnosti
         "" => findings.check("namespaceSelector", (&policy.namespace_selector).try_into()),
         only => format!("{NAMESPACE_NAME}={only}").parse().ok(),
     };
-    fail_on_error(report)?;
+    report.fail_on_error()?;
 
     let fields =
         json.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone()));
@@ -131,10 +131,6 @@ pub(super) fn compile(root: &Node, report: &mut Report) -> Result<Set, Diagnosti
         policy_json,
         doubt: report.doubt.take(),
     })
-}
-
-fn fail_on_error(report: &Report) -> Result<(), Diagnostic> {
-    report.first_error().cloned().map_or(Ok(()), Err)
 }
 
 fn adopt_kruise_metadata(metadata: &Node, spec: &mut Value) {

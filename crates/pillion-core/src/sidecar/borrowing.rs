@@ -1,6 +1,7 @@
 //! What a sidecar's container copies from the application's: env, mounts and devices.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use serde_json::Value;
 use super::render::{Host, MARK};
 use super::spec::ContainerOptions;
 use crate::json::{items, list_mut, named, text};
-use crate::pod::{is_token_mount, same_path};
+use crate::pod::is_token_mount;
 use crate::syntax::{ANNOTATION_KEY, LABEL_KEY};
 use crate::text::Quoted;
 
@@ -95,11 +96,17 @@ pub(super) fn borrow(
     let is_marked =
         |it: &Value| named(it, "env", MARK).is_some_and(|it| text(it, "value") == "true");
     let sources = || host.own_containers().filter(|it| !is_marked(it));
+    let own = |list, key| items(container, list).iter().map(move |it| text(it, key));
+    let paths = own("volumeMounts", "mountPath").chain(own("volumeDevices", "devicePath"));
+    let mut paths: HashSet<_> = paths.map(PathBuf::from).collect();
+    let mut devices: HashSet<_> = own("volumeDevices", "name").map(str::to_owned).collect();
     for source in sources().filter(|_| options.shares_mounts) {
         // The API server gives the sidecar a token of its own.
         let mounts = items(source, "volumeMounts").iter();
         for mount in mounts.filter(|it| !is_token_mount(text(it, "name"), text(it, "mountPath"))) {
-            share(container, "volumeMounts", mount, "mountPath");
+            if paths.insert(text(mount, "mountPath").into()) {
+                list_mut(container, "volumeMounts", |mounts| mounts.push(mount.clone()));
+            }
             for name in references(text(mount, "subPathExpr")) {
                 if let Some(variable) = named(source, "env", name) {
                     add_env(container, variable);
@@ -109,7 +116,12 @@ pub(super) fn borrow(
     }
     for source in sources().filter(|_| options.shares_devices) {
         for device in items(source, "volumeDevices") {
-            share(container, "volumeDevices", device, "devicePath");
+            // The API server refuses a container that has one device twice.
+            let name = text(device, "name");
+            if !devices.contains(name) && paths.insert(text(device, "devicePath").into()) {
+                devices.insert(name.to_owned());
+                list_mut(container, "volumeDevices", |devices| devices.push(device.clone()));
+            }
         }
     }
     misses
@@ -144,22 +156,6 @@ fn add_env(container: &mut Value, variable: &Value) {
         let env = items(container, "env");
         let place = env.iter().position(is_user).unwrap_or(env.len());
         list_mut(container, "env", |env| env.insert(place, variable.clone()));
-    }
-}
-
-fn share(container: &mut Value, list: &str, entry: &Value, path_key: &str) {
-    let is_taken = [("volumeMounts", "mountPath"), ("volumeDevices", "devicePath")].iter().any(
-        |(list, key)| {
-            items(container, list)
-                .iter()
-                .any(|own| same_path(text(own, key), text(entry, path_key)))
-        },
-    );
-    // The API server refuses a container that has one device twice.
-    let is_repeat =
-        list == "volumeDevices" && named(container, list, text(entry, "name")).is_some();
-    if !is_taken && !is_repeat {
-        list_mut(container, list, |entries| entries.push(entry.clone()));
     }
 }
 

@@ -161,3 +161,10 @@ fn what_is_kept_of_a_pod_holds_no_values() {
     let sent = json!(pending(&pod)).to_string();
     assert!(sent.contains(REQUEST) && !sent.contains("hunter2"), "{sent}");
 }
+
+#[test]
+fn an_authors_own_warnings_cannot_become_thousands_of_events() {
+    let mut pod = pod("logger");
+    pod["metadata"]["annotations"]["pillion.dev/warnings"] = "line\n".repeat(10_000).into();
+    assert_eq!(pending(&pod).warnings(&pillion_core::inject::Settings::default().keys).count(), 64);
+}

@@ -175,10 +175,11 @@ fn an_agent_is_replaced_and_the_variable_that_it_extended_comes_back() {
 fn what_the_author_changed_since_is_not_lost_or_broken() {
     let workspace = injected();
     workspace.edit("app.yaml", "- name: app", "- name: renamed");
-    workspace.run(REMOVE, 0);
-    assert_eq!(workspace.read("app.yaml"), APP.replace("- name: app", "- name: renamed"));
+    for command in [INJECT, REMOVE] {
+        workspace.assert_refuses(command, 1, "app.yaml", "seems to have been renamed");
+    }
+    workspace.edit("app.yaml", "- name: renamed", "- name: app");
 
-    workspace.run(INJECT, 0);
     let mut pod = workspace.value("app.yaml");
     let mounts = pod.pointer_mut("/spec/template/spec/containers/0/volumeMounts").unwrap();
     mounts.as_array_mut().unwrap().push(json!({"name": "logs", "mountPath": "/mine"}));

@@ -160,8 +160,8 @@ fn input_that_cannot_be_used_exits_with_2_and_says_where() {
         ),
         (
             &[],
-            format!("{pod}spec:\n  containers:\n  - {{name: a, env: 1}}"),
-            "5:20: the pod is malformed at spec.containers[0].env",
+            format!("{pod}spec:\n  containers:\n  - {{name: a, env: A=secret}}"),
+            "5:20: the pod is malformed at spec.containers[0].env: expected a sequence, not a string\n",
         ),
     ] {
         let (code, output) = inject(flags, input);

@@ -32,7 +32,7 @@ pub(super) enum Form {
 pub(super) struct Collection {
     pub(super) is_map: bool,
     pub(super) is_flow: bool,
-    /// It has a key with no colon, or no braces of its own, as in `[a: b]`.
+    /// In flow style, it has a key with no colon, or no braces of its own, as in `[a: b]`.
     pub(super) is_irregular: bool,
     /// After its anchor and tag.
     pub(super) opening: usize,
@@ -215,7 +215,7 @@ impl<'a> Scanner<'_, 'a> {
                     self.take(&['?']);
                 }
                 self.node(&step, is_flow)?;
-                is_irregular |= !self.take(&[':']);
+                is_irregular |= !self.take(&[':']) && is_flow;
                 step = self.next()?;
             } else if !is_flow {
                 self.take(&['-']).then_some(())?;

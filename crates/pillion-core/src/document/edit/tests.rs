@@ -67,6 +67,7 @@ fn an_addition_is_laid_out_like_its_file_and_leaves_no_trace_when_taken_out() {
             &add("/items/0/b", &json!(1)),
             "items:\n- a: 0.50 # why\n  b: 1\n",
         ),
+        ("? a\nb: 1\n", &new, "? a\nb: 1\nnew: 1\n"),
         ("a: |\n", &new, "a: |\nnew: 1\n"),
         ("a: é\n  😀 # é\n", &new, "a: é\n  😀 # é\nnew: 1\n"),
         ("? a\n: !!str &x\n", &new, "? a\n: !!str &x\nnew: 1\n"),

@@ -39,6 +39,14 @@ pub(super) fn admit(
             return Err((node.metadata_key("annotations", key).unwrap_or(node.position), message));
         }
     };
+    if let Some(name) = undo.renamed_container(&bare) {
+        let sentence = format!(
+            "an earlier run added to container {}, which seems to have been renamed; give it that \
+             name back, run --remove, and rename it then",
+            Quoted(name)
+        );
+        return Ok((Outcome::refused(Code::Clash, &sentence), current));
+    }
     let (requested, mut original) = (undo.requested.clone(), bare.clone());
     let warnings = undo.apply(&mut original);
     let own = record(&original, context.job);

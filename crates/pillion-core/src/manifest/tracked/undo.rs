@@ -3,14 +3,13 @@
 //! Files store it, so every later release must read what this one writes. People go on editing
 //! those files, so it names list entries by their identities and not by their places.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::entries;
 use crate::inject::Keys;
-use crate::pod::List;
 use crate::text::Quoted;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -118,53 +117,34 @@ impl Undo {
     /// Takes the changes back, and returns a warning for each that has been edited since.
     pub(super) fn apply(mut self, pod: &mut Value) -> Vec<String> {
         let mut warnings = Vec::new();
-        for list in List::ALL {
-            self.follow_rename(pod, list.field());
-        }
         self.revert("", pod, &mut warnings);
         let lost = self.changes.keys().map(|pointer| {
-            format!(
-                "{} is gone or renamed; what an earlier run put there cannot be taken out",
-                Quoted(pointer)
-            )
+            format!("{} is gone, with what an earlier run put there", Quoted(pointer))
         });
         warnings.extend(lost);
         warnings
     }
 
-    /// A container that is gone has been renamed, if another has all that was added to it.
-    fn follow_rename(&mut self, pod: &Value, list: &str) -> Option<()> {
-        let (containers, parent) = (keyed(pod.get("spec")?.get(list)?)?, format!("/spec/{list}"));
-        let name_in =
-            |pointer: &'_ str| Some(pointer.strip_prefix(&parent)?.split('/').nth(1)?.to_owned());
-        let changed: BTreeSet<_> = self.changes.keys().filter_map(|it| name_in(it)).collect();
-        let ours = self.changes.get(&parent).map(|it| it.added.clone()).unwrap_or_default();
-        let mut others: Vec<_> = containers
-            .iter()
-            .filter(|it| !changed.contains(&it.0) && !ours.contains(&it.0))
-            .collect();
-        for gone in changed.iter().filter(|name| !containers.iter().any(|it| it.0 == **name)) {
-            let old = below(&parent, gone);
-            let (moved, rest): (BTreeMap<_, _>, _) = std::mem::take(&mut self.changes)
-                .into_iter()
-                .partition(|it| name_in(&it.0).as_ref() == Some(gone));
-            let has_all = |container: &Value| {
-                moved.iter().all(|(pointer, changes)| {
-                    let list = pointer
-                        .strip_prefix(&old)
-                        .and_then(|it| keyed(container.pointer(it)?))
-                        .unwrap_or_default();
-                    changes.added.iter().all(|key| list.iter().any(|it| it.0 == *key))
-                })
+    /// A container that was changed and is gone, if another may be it under a new name. Names alone
+    /// cannot tell that one's entries from the author's own.
+    pub(super) fn renamed_container(&self, pod: &Value) -> Option<&str> {
+        self.changes.iter().find_map(|(pointer, changes)| {
+            let [_, "spec", list, name, inner] = *pointer.split('/').collect::<Vec<_>>() else {
+                return None;
             };
-            let heir = others.iter().position(|it| has_all(it.1)).map(|place| others.remove(place));
-            let new = heir.map_or_else(|| old.clone(), |it| below(&parent, &it.0));
-            self.changes = rest;
-            self.changes.extend(
-                moved.into_iter().map(|(pointer, it)| (pointer.replacen(&old, &new, 1), it)),
-            );
-        }
-        Some(())
+            let containers = keyed(pod.get("spec")?.get(list)?)?;
+            let parent = format!("/spec/{list}");
+            let ours = self.changes.get(&parent).map(|it| it.added.as_slice()).unwrap_or_default();
+            let may_be_it = |(other, container): &(String, &Value)| {
+                let entries = container.get(inner).and_then(keyed).unwrap_or_default();
+                !ours.contains(other)
+                    && !self.changes.contains_key(&below(&below(&parent, other), inner))
+                    && entries.iter().any(|it| changes.added.contains(&it.0))
+            };
+            (containers.iter().all(|it| below(&parent, &it.0) != format!("{parent}/{name}"))
+                && containers.iter().any(may_be_it))
+            .then_some(name)
+        })
     }
 
     /// Returns whether the value is to go.

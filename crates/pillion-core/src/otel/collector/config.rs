@@ -13,6 +13,7 @@ use crate::formats::findings::Findings;
 use crate::json::{field, is_unset, items};
 use crate::text::{Quoted, slip_distance};
 
+const MAX_HINTS: usize = 20;
 /// In the order in which the operator hashes them.
 const SECTIONS: [&str; 6] =
     ["receivers", "exporters", "processors", "connectors", "extensions", "service"];
@@ -231,7 +232,9 @@ impl Checker<'_> {
                 continue;
             }
             let fix = if self.report.origin.has_text() { "" } else { DROPPED_KEY };
-            let hint = nearest(&id, defined()).unwrap_or_else(|| format!("define it there{fix}"));
+            // Each hint costs a look at every component.
+            let near = (self.report.diagnostics.len() < MAX_HINTS).then(|| nearest(&id, defined()));
+            let hint = near.flatten().unwrap_or_else(|| format!("define it there{fix}"));
             self.lack(
                 item.position,
                 format!("{path}: {} is not among the {section}; {hint}", Quoted(&id)),

@@ -65,9 +65,8 @@ pub(super) struct Collector {
 impl Collector {
     /// Every finding goes to `report`. The error is the first one that makes it unusable.
     pub(super) fn read(spec: &Node, report: &mut Report) -> Result<Self, Diagnostic> {
-        let fail_on_error = |report: &Report| report.first_error().cloned().map_or(Ok(()), Err);
         let node = conform(spec, &SHAPE, report);
-        fail_on_error(report)?;
+        report.fail_on_error()?;
         let (mut spec, mut findings) = (node.to_value(), Findings { spec: &node, report });
         // The status calls them ignored, and a server-side apply would fail on one.
         SHAPE.drop_slips(&mut spec);
@@ -77,14 +76,14 @@ impl Collector {
             findings.error("mode", format!("{} is not one of {known}", Quoted(name)));
             Mode::Sidecar
         });
-        fail_on_error(findings.report)?;
+        findings.report.fail_on_error()?;
         let ignored = fields::check(&spec, mode, &mut findings);
         let config = Config::read(&spec, mode, &mut findings);
         let ports = ports::merged(&spec, &config.listeners, &mut findings);
         let outline = Sidecar::new(Name::exact(CONTAINER), Spec::default(), Terms::default());
         let mut collector = Self { mode, spec, config, ports, ignored, outline };
         collector.check_parts(&mut findings);
-        fail_on_error(report)?;
+        report.fail_on_error()?;
         collector.outline =
             Sidecar::new(Name::exact(CONTAINER), collector.parts(None), Terms::default());
         Ok(collector)

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::components::{Listener, Role};
 use crate::formats::findings::Findings;
 use crate::json::{compact, field, items, text};
+use crate::syntax::PORT_NAME;
 use crate::text::Quoted;
-
-const MAX_NAME_CHARS: usize = 15;
 
 #[derive(Debug, Clone)]
 pub(in crate::otel) struct Port {
@@ -82,11 +81,7 @@ pub(super) fn merged(
 
 fn declared(entry: &Value, path: &str, findings: &mut Findings<'_>) -> Option<Port> {
     let (name, protocol) = (text(entry, "name"), field(entry, "protocol"));
-    findings.require(
-        is_port_name(name),
-        &format!("{path}.name"),
-        format!("{} is not a port's name: use up to {MAX_NAME_CHARS} lower-case letters, digits and inner dashes", Quoted(name)),
-    );
+    findings.check(&format!("{path}.name"), PORT_NAME.check(name));
     findings.require_one_of(&format!("{path}.protocol"), protocol, &["TCP", "UDP", "SCTP"]);
     let number =
         field(entry, "port").as_u64().and_then(|it| u16::try_from(it).ok()).filter(|it| *it > 0);
@@ -112,17 +107,9 @@ fn add(ports: &mut Vec<Port>, mut port: Port) {
     port.is_repeat = twins().next().is_some();
     let by_number = format!("port-{}", port.number);
     let by_protocol = format!("{by_number}-{}", port.protocol.to_lowercase());
-    let is_free = |name: &String| is_port_name(name) && !ports.iter().any(|it| it.name == *name);
+    let is_free =
+        |name: &String| PORT_NAME.check(name).is_ok() && !ports.iter().any(|it| it.name == *name);
     if let Some(name) = [port.name.clone(), by_number, by_protocol].into_iter().find(is_free) {
         ports.push(Port { name, ..port });
     }
-}
-
-fn is_port_name(name: &str) -> bool {
-    let is_word = |word: &str| {
-        !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
-    };
-    name.len() <= MAX_NAME_CHARS
-        && name.split('-').all(is_word)
-        && name.contains(char::is_alphabetic)
 }

@@ -1,6 +1,6 @@
 //! What an instrumented container says that it is: its service's name and its resource attributes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
@@ -96,10 +96,12 @@ impl<'a> Identity<'a> {
             .filter(|(key, _)| *key != SERVICE_NAME)
             .for_each(|(key, value)| add(key, value));
 
-        let old = || old.split(',').map(str::trim);
-        all.retain(|key, _| !old().any(|pair| pair.split_once('=').is_some_and(|it| it.0 == key)));
+        let old: HashSet<_> = old.split(',').map(str::trim).collect();
+        let old_keys: HashSet<_> =
+            old.iter().filter_map(|pair| Some(pair.split_once('=')?.0)).collect();
+        all.retain(|key, _| !old_keys.contains(key.as_str()));
         all.extend(self.late().map(Late::pair));
         // A container that gets a second language has these already.
-        encoded(&all).into_iter().filter(|pair| !old().any(|it| it == pair)).collect()
+        encoded(&all).into_iter().filter(|pair| !old.contains(pair.as_str())).collect()
     }
 }

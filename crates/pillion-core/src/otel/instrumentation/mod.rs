@@ -32,12 +32,11 @@ pub(super) struct Instrumentation {
 impl Instrumentation {
     /// Every finding goes to `report`. The error is the first one that makes it unusable.
     pub(super) fn read(spec: &Node, report: &mut Report) -> Result<Self, Diagnostic> {
-        let fail_on_error = |report: &Report| report.first_error().cloned().map_or(Ok(()), Err);
         let node = conform(spec, &SHAPE, report);
-        fail_on_error(report)?;
+        report.fail_on_error()?;
         let spec = node.to_value();
         let ignored = fields::check(&spec, &mut Findings { spec: &node, report });
-        fail_on_error(report)?;
+        report.fail_on_error()?;
         let mut instrumentation = Self { spec, ignored, outlines: Vec::new() };
         let languages = Step::ALL.into_iter().filter(|it| it.containers_key().is_some());
         let steps = languages.map(Some).chain([None]);

@@ -2,7 +2,7 @@
 
 use std::sync::RwLock;
 
-use testkit::wait_for;
+use testkit::{wait_for, wait_until};
 
 use super::{config_map, insist};
 use crate::cluster::Cluster;
@@ -57,6 +57,8 @@ impl Fault {
                 cluster().run("delete secret -n pillion pillion-ca --ignore-not-found").unwrap(),
             ),
             Self::BreakDefinition => {
+                // A replica that starts now has no last good version.
+                cluster().run("rollout status -n pillion deployment/pillion --timeout=2m").unwrap();
                 insist(&cluster(), &config_map("name: edited\ncontainers: [{"));
             }
         }
@@ -73,11 +75,15 @@ impl Fault {
 
 /// Between the pods and the API server, in that direction only.
 fn block(cluster: &Cluster, verdict: &str) {
-    let rule = format!("iifname != lo tcp dport {} {verdict}", cluster.address().port());
+    let rule = format!("iifname != lo tcp dport {} counter {verdict}", cluster.address().port());
     let table = format!(
         "table ip soak {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}"
     );
     cluster.execute("nft", &["--file=-"], table).unwrap().text().unwrap();
+    wait_until("a packet to be blocked", || {
+        Ok(!cluster.shell("nft list table ip soak").contains("packets 0 "))
+    })
+    .unwrap();
 }
 
 /// Its pod is deleted too, or the kubelet would back off for longer each time.

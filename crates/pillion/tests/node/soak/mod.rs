@@ -8,6 +8,7 @@ mod observer;
 
 use std::env;
 use std::sync::RwLock;
+use std::time::{Duration, Instant};
 
 use faults::Fault;
 use observer::{Observer, Usage};
@@ -18,6 +19,8 @@ use crate::cluster::*;
 use crate::support::{definition, deployment, sidecar_set};
 
 const FLEET: u8 = 4;
+/// It outlasts the leader's lease, and a watch's patience.
+const LONG_STALL: Duration = Duration::from_secs(70);
 
 fn setting(name: &str) -> u64 {
     env::var(name).map_or(1, |it| it.parse().unwrap())
@@ -52,6 +55,19 @@ fn edit(cluster: &Cluster, tag: &str, is_pullable: bool) {
     }
     insist(cluster, &config_map(&definition("edited", tag)));
     insist(cluster, &set(tag));
+}
+
+/// An edit that is made during the fault must not be lost.
+fn endure(lock: &RwLock<Cluster>, fault: Fault, tag: &str, dwell: impl FnOnce()) {
+    let can_edit = !matches!(fault, Fault::RestartApiServer | Fault::BreakDefinition);
+    let latest = if can_edit { format!("{tag}-during") } else { tag.to_owned() };
+    fault.strike(lock, || {
+        if can_edit {
+            insist(&lock.read().unwrap(), &config_map(&definition("edited", &latest)));
+        }
+        dwell();
+    });
+    lock.read().unwrap().wait_for_images(&requesting("churn", "edited"), &[APP, &latest]);
 }
 
 /// Edits once more, and waits until all is as that says.
@@ -93,14 +109,26 @@ fn no_pod_misses_its_sidecar_no_budget_is_exceeded_and_all_converges() {
     let mut random = fastrand::Rng::with_seed(setting("SOAK_SEED"));
     let halves = Fault::schedule(setting("SOAK_ROUNDS"), &mut random);
     let cluster = RwLock::new(start());
-    let mut usages = Vec::new();
+    let (mut usages, mut long_stall) = (Vec::new(), setting("SOAK_ROUNDS") > 1);
     Observer::during(&cluster, |observer| {
         for (half, faults) in halves.iter().enumerate() {
             for (step, fault) in faults.iter().enumerate() {
                 let (is_pullable, batches) = (random.u8(..4) > 0, random.usize(2..8));
                 println!("{fault:?}, for {batches} batches of pods");
-                edit(&cluster.read().unwrap(), &format!("step-{half}-{step}"), is_pullable);
-                fault.strike(&cluster, || observer.wait_for_batches(batches));
+                let tag = format!("step-{half}-{step}");
+                edit(&cluster.read().unwrap(), &tag, is_pullable);
+                let is_long =
+                    matches!(fault, Fault::StallWatches) && std::mem::take(&mut long_stall);
+                endure(&cluster, *fault, &tag, || {
+                    let began = Instant::now();
+                    observer.wait_for_batches(batches);
+                    while is_long && began.elapsed() < LONG_STALL {
+                        observer.wait_for_batches(1);
+                    }
+                    if !matches!(fault, Fault::RestartApiServer) {
+                        observer.wait_for_an_admission();
+                    }
+                });
             }
             usages.push(converge(&cluster.read().unwrap(), &format!("end-{half}")));
         }

@@ -48,6 +48,11 @@ impl Observer {
         }
     }
 
+    pub(super) fn wait_for_an_admission(&self) {
+        let admitted = self.admitted.load(SeqCst);
+        wait_until("a pod to be admitted", || Ok(self.admitted.load(SeqCst) > admitted)).unwrap();
+    }
+
     /// A request may fail or a pod be refused. That is no breach.
     fn watch(&self, cluster: &RwLock<Cluster>) -> Vec<String> {
         let (pods, mut breaches) =

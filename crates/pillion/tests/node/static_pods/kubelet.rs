@@ -81,6 +81,7 @@ fn refuses_just_the_files_in_which_check_finds_an_error(cluster: &Cluster) {
         (json!({"initContainers": [{"name": "app", "image": APP}]}), "invalid"),
         (json!({"volumes": [named, named]}), "invalid"),
         (json!({"restartPolicy": "always"}), "invalid"),
+        (app(json!({"ports": [{"name": "a--b", "containerPort": 80}]})), "invalid"),
         (json!({"dnsPolicy": "ClusterFirstWithHostnet"}), "invalid"),
         (
             app(json!({"volumeMounts": [{"name": "a", "mountPath": "/a", "subPath": "/a"}]})),
