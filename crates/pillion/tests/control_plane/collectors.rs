@@ -59,7 +59,7 @@ fn each_mode_gets_its_objects_which_go_with_the_resource() {
         assert_eq!(objects(&cluster, mode), expected);
     }
     let message = wait_for_condition(&cluster, "otelcol/deployment", ("Ready", "PodsNotReady"));
-    assert_eq!(message, "0 of 2 pods are ready");
+    assert_holds(&message, "0 of 2 pods are ready");
     wait_for_condition(&cluster, "otelcol/statefulset", ("Ready", "PodsNotReady"));
 
     kubectl(&cluster, "scale otelcol/deployment --replicas=3");
