@@ -17,6 +17,8 @@ const MAX_BODY_MIB: usize = 16;
 const MAX_BODY_BYTES: usize = MAX_BODY_MIB << 20;
 /// One of this size takes about a millisecond. Larger ones would hold up the requests behind them.
 pub(super) const LARGE_BODY_BYTES: usize = 256 << 10;
+/// The allocator reuses small blocks, but keeps what large, abandoned buffers have touched.
+const BLOCK_BYTES: usize = 32 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn read(
@@ -39,21 +41,23 @@ async fn collect(mut body: Incoming, budget: &Budget) -> Result<Bytes, Rejection
         return Ok(first);
     }
     // Grown as data arrives: a Content-Length alone must not be able to claim memory.
-    let mut held = Held { bytes: Vec::new(), share: budget.share() };
+    let (mut blocks, mut length, share) = (Vec::<Vec<u8>>::new(), 0, budget.share());
     let mut data = Some(first);
     while let Some(part) = data {
-        if held.bytes.len() + part.len() > MAX_BODY_BYTES {
+        length += part.len();
+        if length > MAX_BODY_BYTES {
             return Err(too_large(body));
         }
-        held.share.grow(part.len());
-        held.bytes.extend_from_slice(&part);
+        share.grow(part.len());
+        match blocks.last_mut().filter(|it| it.len() + part.len() <= BLOCK_BYTES) {
+            Some(block) => block.extend_from_slice(&part),
+            None => blocks.push(part.to_vec()),
+        }
         drop(part);
-        if held.bytes.len() > LARGE_BODY_BYTES {
-            // Pages count only once they are written, while doubling would leave copies behind.
-            held.bytes.reserve_exact(MAX_BODY_BYTES - held.bytes.len());
+        if length > LARGE_BODY_BYTES {
             yield_now().await;
         }
-        let Some(more) = held.share.eviction.run_until_cancelled(next(&mut body)).await else {
+        let Some(more) = share.eviction.run_until_cancelled(next(&mut body)).await else {
             let cause = format!(
                 "the bodies that are arriving exceed {BUDGET_MIB} MiB together, and this is the largest"
             );
@@ -61,14 +65,14 @@ async fn collect(mut body: Incoming, budget: &Budget) -> Result<Bytes, Rejection
         };
         data = more?;
     }
-    held.share.complete();
-    Ok(Bytes::from_owner(held))
+    share.complete();
+    Ok(Bytes::from_owner(Held { bytes: blocks.concat(), _share: share }))
 }
 
 /// A body keeps its share for as long as anything holds it.
 struct Held {
     bytes: Vec<u8>,
-    share: Share,
+    _share: Share,
 }
 
 impl AsRef<[u8]> for Held {
