@@ -70,6 +70,8 @@ struct Secret {
 pub(crate) struct Terms {
     pub(crate) on_missing: Option<OnMissing>,
     pub(crate) provisions: Vec<Provision>,
+    /// Its format has no `provides`, so no message may advise that.
+    pub(crate) cannot_provide: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -118,7 +120,7 @@ impl Terms {
             "provides",
             format!("it is larger than {MAX_PROVIDES_KIB} KiB; use copyFrom for large content"),
         );
-        let mut terms = Self { on_missing: on_missing_dependency, provisions: Vec::new() };
+        let mut terms = Self { on_missing: on_missing_dependency, ..Self::default() };
         for (index, entry) in provides.config_maps.into_iter().enumerate() {
             let path = &format!("provides.configMaps[{index}]");
             terms.add(entry.into_provision(path, &mut findings), path, &mut findings);

@@ -3,7 +3,6 @@
 use super::{Cause, Code, Facts, Finding, Reason, Settings, Target};
 use crate::dependency::{Kind, Need, OnMissing, Presence, Route, Supply};
 use crate::json::named;
-use crate::otel;
 use crate::pod::Named;
 use crate::pod_security::Standard;
 use crate::sidecar::Sidecar;
@@ -115,7 +114,7 @@ impl Preflight<'_, '_> {
                     "the definition provides it, but this installation may not create it: see the chart's value provides"
                 }
                 (_, Some(_)) => "create it there, or add the namespace to its entry in provides",
-                (Kind::ConfigMap, _) if otel::Kind::of_id(sidecar.name().as_str()).is_none() => {
+                (Kind::ConfigMap, _) if !sidecar.terms.cannot_provide => {
                     "create it there, or add it to the definition's provides"
                 }
                 _ => "create it there",

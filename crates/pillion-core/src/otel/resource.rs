@@ -202,7 +202,8 @@ impl Resource {
                 (it.agent(step, recipient, &mut warn)?, OnMissing::Skip)
             }
         };
-        let terms = Terms { on_missing: Some(on_missing), provisions: Vec::new() };
+        let terms =
+            Terms { on_missing: Some(on_missing), cannot_provide: true, ..Terms::default() };
         Ok(Sidecar::new(name, spec, terms).at_revision(outline.revision()))
     }
 }
