@@ -88,7 +88,7 @@ fn create_pods(cluster: &ControlPlane, count: usize) -> Result<()> {
 
 /// Sends writes as fast as the API server takes them. Each is a method, a path and a body.
 pub(crate) fn send_all(cluster: &ControlPlane, writes: &[(Method, String, Value)]) -> Result<()> {
-    let (client, token) = cluster.client()?;
+    let (client, token) = cluster.client();
     block_on(async {
         let mut senders = JoinSet::new();
         for sender in 0..SENDERS {
@@ -123,7 +123,7 @@ pub(crate) fn send_all(cluster: &ControlPlane, writes: &[(Method, String, Value)
 }
 
 fn writes(flags: &Flags, cluster: &ControlPlane) -> Result<()> {
-    let proxy = Proxy::start(cluster.client()?, None)?;
+    let proxy = Proxy::start(cluster.client(), None)?;
     let server = start_behind(flags, cluster, &proxy)?;
     let taken = || {
         let writes: Vec<_> = proxy
@@ -195,7 +195,7 @@ fn synthetic_pod(cluster: &ControlPlane) -> Result<Value> {
 }
 
 fn synthetic_pods(flags: &Flags, cluster: &ControlPlane) -> Result<()> {
-    let proxy = Proxy::start(cluster.client()?, Some((&synthetic_pod(cluster)?, SYNTHETIC_PODS)))?;
+    let proxy = Proxy::start(cluster.client(), Some((&synthetic_pod(cluster)?, SYNTHETIC_PODS)))?;
     let server = start_behind(flags, cluster, &proxy)?;
     wait_until("the second list", || Ok(proxy.has_relisted()))?;
     wait_for_pods(&server, "updated", SYNTHETIC_PODS)?;

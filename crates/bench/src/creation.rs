@@ -37,7 +37,7 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
     ];
     wait_until("the selector", || Ok(!cluster.dry_run(&kinds[0].1)?.text()?.contains("logger:")))?;
 
-    let (client, token) = cluster.client()?;
+    let (client, token) = cluster.client();
     let mut times = [const { Vec::new() }; 3];
     block_on(async {
         let mut connection = client.connect().await?;

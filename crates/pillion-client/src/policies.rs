@@ -13,11 +13,17 @@ const MAX_BYTES: usize = 128 << 10;
 
 /// Returns those that can be read. Quotas cannot be judged without the LimitRanges' defaults, so
 /// they are left out too if those cannot be read.
-pub async fn read(client: &Client, namespace: &str) -> Vec<Value> {
+pub(crate) async fn read(client: &Client, namespace: &str) -> Vec<Value> {
     read_or_say(client, namespace).await.0
 }
 
-/// The same, with what that leaves unchecked.
+/// `None` unless all can be read.
+pub async fn read_all(client: &Client, namespace: &str) -> Option<Vec<Value>> {
+    let (policies, gap) = read_or_say(client, namespace).await;
+    gap.is_none().then_some(policies)
+}
+
+/// Those that can be read, with what that leaves unchecked.
 pub(crate) async fn read_or_say(
     client: &Client,
     namespace: &str,

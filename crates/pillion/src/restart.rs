@@ -170,7 +170,7 @@ impl Outcome {
         let (result, detail, is_trouble) = match ending {
             Ending::Updated => ("updated", String::new(), false),
             Ending::PassedOver(reason) => ("skipped", reason.to_string(), !reason.is_intended()),
-            Ending::Failed(cause) => ("failed", cause, true),
+            Ending::Failed(cause) => ("failed", cause.to_string(), true),
             Ending::NotBegun => ("planned", String::new(), true),
         };
         Self { result, detail, is_trouble }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use pillion_client::remote::{Installation, RefusedWorkload, Remote};
+use pillion_core::fleet::prediction::Refusal;
 use pillion_core::fleet::status::{
     Overview, RolloutSummary, SidecarStatus, State, Summary, Validity,
 };
@@ -41,6 +42,7 @@ pub(crate) struct Flags {
 struct Survey<'a> {
     installation: &'a Installation,
     rows: Vec<Row>,
+    rollouts: Vec<RolloutSummary>,
     refused: Vec<RefusedWorkload>,
 }
 
@@ -66,11 +68,9 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
     let (mut shortages, mut surveys) = (remote.shortages(namespace), Vec::new());
     for installation in &installations {
         let rows = survey(&remote, installation, namespace)?;
-        surveys.push(Survey {
-            installation,
-            rows,
-            refused: remote.refused(installation, &mut shortages),
-        });
+        let refused = remote.refused(installation, &mut shortages);
+        let rollouts = rollouts(&installation.overview, &rows, &refused, namespace.is_some());
+        surveys.push(Survey { installation, rows, rollouts, refused });
     }
     shortages.gaps.iter().for_each(terminal::warning);
     terminal::result(&match flags.output {
@@ -93,7 +93,7 @@ impl Survey<'_> {
         overview.broken > 0
             || self.rows.iter().any(is_troubled)
             || !self.refused.is_empty()
-            || overview.rollouts.iter().any(|rollout| rollout.has_failed)
+            || self.rollouts.iter().any(|rollout| rollout.has_failed)
             || !overview.faults().is_empty()
     }
 }
@@ -146,6 +146,33 @@ fn survey(
     Ok(rows.into_values().collect())
 }
 
+/// A set's own status knows only the pods that exist, so refused workloads correct it. For one
+/// namespace, only the sets that have pods or refused workloads there count.
+fn rollouts(
+    overview: &Overview,
+    rows: &[Row],
+    refused: &[RefusedWorkload],
+    is_for_one_namespace: bool,
+) -> Vec<RolloutSummary> {
+    let by_source: BTreeMap<_, _> =
+        rows.iter().filter_map(|row| Some((row.summary.source.as_ref()?, row))).collect();
+    let corrected = |rollout: &RolloutSummary| {
+        let row = by_source.get(&rollout.source);
+        let is_cause =
+            |refusal: &Refusal| row.is_some_and(|row| refusal.sidecars.contains(&row.summary.name));
+        let workloads = refused.iter().filter(|own| own.refusals.iter().any(is_cause)).count();
+        let has_pods = row.is_some_and(|row| row.current + row.others.len() > 0);
+        let mut rollout = rollout.clone();
+        if workloads > 0 && !rollout.has_failed {
+            let workloads = report::count(workloads, "workload");
+            "Refused".clone_into(&mut rollout.reason);
+            rollout.message = format!("{workloads} cannot create pods with the sidecar");
+        }
+        (!is_for_one_namespace || has_pods || workloads > 0).then_some(rollout)
+    };
+    overview.rollouts.iter().filter_map(corrected).collect()
+}
+
 impl Row {
     fn add(&mut self, pod: &RunningPod, status: SidecarStatus) {
         if status.state == State::Current {
@@ -185,7 +212,7 @@ fn to_json(surveys: &[Survey<'_>]) -> Value {
         json!({
             "name": name, "version": overview.pillion, "unwatched": overview.unwatched, "diagnostics": overview.diagnostics,
             "failingSources": overview.failing().collect::<Vec<_>>(), "unmaintained": overview.unmaintained,
-            "rollouts": overview.rollouts,
+            "rollouts": survey.rollouts,
         })
     });
     let sidecars = surveys
@@ -198,7 +225,10 @@ fn to_json(surveys: &[Survey<'_>]) -> Value {
     })
 }
 
-fn to_text(Survey { installation, rows, refused }: &Survey<'_>, is_one_of_several: bool) -> String {
+fn to_text(
+    Survey { installation, rows, rollouts, refused }: &Survey<'_>,
+    is_one_of_several: bool,
+) -> String {
     let Installation { name, overview, .. } = installation;
     let cells = |row: &Row| {
         let Summary { name, source, validity, .. } = &row.summary;
@@ -226,7 +256,7 @@ fn to_text(Survey { installation, rows, refused }: &Survey<'_>, is_one_of_severa
         .then(|| format!("refused: {}", report::count(refused.len(), "workload")));
     let refusals = heading.into_iter().chain(report::refusals(refused)).collect();
     let mut sections =
-        vec![rollout_lines(overview), faults, overview.diagnostics.clone(), refusals];
+        vec![rollout_lines(rollouts), faults, overview.diagnostics.clone(), refusals];
     for state in [State::Blocked, State::Missed, State::Stale] {
         sections.extend(rows.iter().map(|row| pod_lines(row, state)));
     }
@@ -246,14 +276,14 @@ fn to_text(Survey { installation, rows, refused }: &Survey<'_>, is_one_of_severa
         .collect()
 }
 
-fn rollout_lines(overview: &Overview) -> Vec<String> {
-    if overview.rollouts.is_empty() {
+fn rollout_lines(rollouts: &[RolloutSummary]) -> Vec<String> {
+    if rollouts.is_empty() {
         return Vec::new();
     }
     let cells = |RolloutSummary { name, reason, message, .. }: &RolloutSummary| {
         [name.clone(), reason.clone(), message.clone()]
     };
-    let table = report::table(["SET", "ROLLOUT", "DETAIL"], overview.rollouts.iter().map(cells));
+    let table = report::table(["SET", "ROLLOUT", "DETAIL"], rollouts.iter().map(cells));
     table.lines().map(str::to_owned).collect()
 }
 

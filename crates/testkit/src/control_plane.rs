@@ -12,6 +12,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::api::Api;
 use crate::binaries::Binaries;
 use crate::port::Port;
 use crate::sandbox::{self, Sandbox};
@@ -25,6 +26,7 @@ pub struct ControlPlane {
     etcd: Option<Process>,
     sandbox: Option<Sandbox>,
     ports: [Port; 3],
+    api: Api,
     binaries: Binaries,
     feature_gates: String,
     api_server_variables: Vec<(String, String)>,
@@ -51,12 +53,20 @@ impl ControlPlane {
         sandbox: impl FnOnce(&Path) -> Result<Option<Sandbox>>,
     ) -> Result<Self> {
         let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let sandbox = sandbox(home.path())?;
+        let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
+        // Other users of the machine can reach loopback, so the token must be unguessable.
+        let token = BASE64_URL_SAFE_NO_PAD.encode(rcgen::KeyPair::generate()?.public_key_raw());
+        let address = (Ipv4Addr::LOCALHOST, ports[0].number).into();
+        let client =
+            Client { address, ca: Some(certificate.ca.clone()), protocol: Protocol::Http1 };
         let mut this = Self {
-            sandbox: sandbox(home.path())?,
+            api: Api::new(client, token.clone(), sandbox.as_ref().map(Sandbox::network)),
+            sandbox,
             controller_manager: None,
             api_server: None,
             etcd: None,
-            ports: [Port::reserve()?, Port::reserve()?, Port::reserve()?],
+            ports,
             binaries,
             feature_gates: String::new(),
             api_server_variables: Vec::new(),
@@ -64,8 +74,6 @@ impl ControlPlane {
             has_watch_cache: false,
         };
         certificate.write_to(this.home.path())?;
-        // Other users of the machine can reach loopback, so the token must be unguessable.
-        let token = BASE64_URL_SAFE_NO_PAD.encode(rcgen::KeyPair::generate()?.public_key_raw());
         fs::write(this.path("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
         this.write_kubeconfig("admin", &token)?;
         this.start_etcd()?;
@@ -124,15 +132,8 @@ impl ControlPlane {
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
         ]);
-        let server = self
-            .api_server
-            .insert(Process::spawn(&mut server, &self.home.path().join("api-server.log"))?);
-        // Reading the log costs far less than running kubectl.
-        wait_until("the API server to listen", || {
-            server.ensure_running()?;
-            Ok(server.log().contains("Serving securely"))
-        })?;
-        self.wait_until_succeeds("the API server", &["get", "--raw=/readyz"])
+        self.api_server = Some(Process::spawn(&mut server, &self.path("api-server.log"))?);
+        self.wait_for_path("/readyz")
     }
 
     /// Restarts the API server with its watch cache, as production clusters run it.
@@ -170,7 +171,7 @@ impl ControlPlane {
         self.kill_api_server();
         // In a sandbox it ends a moment after the process that was killed, and holds its port.
         wait_until("the API server to end", || {
-            Ok(self.kubectl(&["get", "--raw=/livez"], "")?.stderr.contains("refused"))
+            Ok(self.api.raw("/livez").is_err_and(|error| error.to_string().contains("refused")))
         })?;
         self.start_api_server()
     }
@@ -197,22 +198,20 @@ impl ControlPlane {
         manager.arg("--flex-volume-plugin-dir=flex-volumes");
         self.controller_manager = Some(Process::spawn(&mut manager, &self.path("manager.log"))?);
         for namespace in ["default", "kube-system", "kube-public"] {
-            let args = ["get", "serviceaccount", "default", "--namespace", namespace];
-            self.wait_until_succeeds("the default service account", &args)?;
+            self.wait_for_path(&format!("/api/v1/namespaces/{namespace}/serviceaccounts/default"))?;
         }
         Ok(())
     }
 
-    fn wait_until_succeeds(&mut self, what: &str, args: &[&str]) -> Result<()> {
-        let mut complaint = String::new();
-        let waited = wait_until(what, || {
+    fn wait_for_path(&mut self, path: &str) -> Result<()> {
+        let mut complaint = None;
+        let waited = wait_until(path, || {
             let processes = [&mut self.etcd, &mut self.api_server, &mut self.controller_manager];
             processes.into_iter().flatten().try_for_each(Process::ensure_running)?;
-            let output = self.kubectl(args, "")?;
-            complaint.clone_from(&output.stderr);
-            Ok(output.succeeded())
+            complaint = self.api.raw(path).err();
+            Ok(complaint.is_none())
         });
-        waited.with_context(|| format!("kubectl {}: {complaint}", args.join(" ")))
+        waited.with_context(|| format!("{path} last gave {complaint:?}"))
     }
 
     /// Runs kubectl as the cluster's administrator, with `input` on its standard input.
@@ -228,28 +227,34 @@ impl ControlPlane {
         output.text().with_context(|| format!("kubectl {command}"))
     }
 
-    /// What `kubectl get` gives for `what`.
+    /// What `kubectl get` would give for one object or for kinds, such as `pods -n shop -l app=a`.
     pub fn get(&self, what: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.run(&format!("get --output=json {what}"))?)?)
+        self.api.get(what).with_context(|| format!("get {what}"))
     }
 
     /// Waits until a CRD is established. `kubectl wait` fails on one whose conditions are still null.
     pub fn wait_for_crd(&self, name: &str) -> Result<()> {
         wait_until("the CRD", || {
-            let crd = self.get(&format!("crd/{name}"))?;
-            let conditions = crd.pointer("/status/conditions").and_then(Value::as_array);
-            let mut conditions = conditions.into_iter().flatten();
-            Ok(conditions.any(|it| it["type"] == "Established" && it["status"] == "True"))
+            Ok(has_condition(&self.get(&format!("crd/{name}"))?, "Established"))
         })
     }
 
     /// Creates or updates an object.
     pub fn apply(&self, object: &Value) -> Result<()> {
-        let args = ["apply", "--server-side", "--validate=false", "--filename=-"];
-        self.kubectl(&args, object.to_string())?.text().map(drop)
+        self.api.apply(object)
     }
 
-    /// Sends a pod through admission, and stores nothing.
+    /// Creates an object, and gives what was stored.
+    pub fn create(&self, object: &Value) -> Result<Value> {
+        self.api.create(object, "")
+    }
+
+    /// What admission makes of an object. Nothing is stored.
+    pub fn admitted(&self, object: &Value) -> Result<Value> {
+        self.api.create(object, "dryRun=All")
+    }
+
+    /// The same through kubectl, which also prints the warnings.
     pub fn dry_run(&self, pod: &Value) -> Result<Output> {
         let args =
             ["create", "--dry-run=server", "--validate=false", "--output=json", "--filename=-"];
@@ -287,25 +292,18 @@ impl ControlPlane {
             "spec": {"containers": [{"name": "app", "image": "example.test/app:1"}]},
         });
         wait_until("the API server to call the webhook", || {
-            Ok(self.dry_run(&probe)?.succeeded()
-                && server.process.log().contains("registration-probe"))
+            Ok(self.admitted(&probe).is_ok() && server.process.log().contains("registration-probe"))
         })
     }
 
     /// Where the API server listens.
     pub fn address(&self) -> SocketAddr {
-        let [api_server, ..] = &self.ports;
-        (Ipv4Addr::LOCALHOST, api_server.number).into()
+        self.api.client.address
     }
 
     /// A client for the API server, and the administrator's token.
-    pub fn client(&self) -> Result<(Client, String)> {
-        let (ca, tokens) = (
-            fs::read_to_string(self.path("ca.crt"))?,
-            fs::read_to_string(self.path("tokens.csv"))?,
-        );
-        let client = Client { address: self.address(), ca: Some(ca), protocol: Protocol::Http1 };
-        Ok((client, tokens.split(',').next().unwrap_or_default().to_owned()))
+    pub fn client(&self) -> (Client, String) {
+        (self.api.client.clone(), self.api.token.clone())
     }
 
     /// The administrator's kubeconfig.
@@ -352,4 +350,9 @@ impl ControlPlane {
         command.envs([("GOGC", "400"), ("GOMAXPROCS", "1")]);
         command
     }
+}
+
+pub(crate) fn has_condition(object: &Value, kind: &str) -> bool {
+    let conditions = object.pointer("/status/conditions").and_then(Value::as_array);
+    conditions.into_iter().flatten().any(|it| it["type"] == kind && it["status"] == "True")
 }

@@ -82,7 +82,10 @@ impl Client {
         content_type: &str,
         body: Bytes,
     ) -> Result<Response> {
-        let request = self.request(method, path, content_type, body)?;
+        self.exchange(self.request(method, path, content_type, body)?)
+    }
+
+    pub(crate) fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Response> {
         let exchange = async { Response::read(self.connect().await?.send(request).await?).await };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await? })

@@ -3,6 +3,7 @@
 //! Everything listens on loopback or in a network of its own, lives in a temporary folder and ends
 //! when it is dropped. Nothing here reads the user's kubeconfig.
 
+mod api;
 pub mod archive;
 pub mod binaries;
 mod certificate;
@@ -49,8 +50,9 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> 
             return Ok(value);
         }
         ensure!(began.elapsed() < PATIENCE, "timed out waiting for {what}");
-        // A probe that runs kubectl would otherwise take a core from what it waits for.
-        sleep((probed.elapsed() * 4).clamp(Duration::from_millis(25), Duration::from_millis(700)));
+        // A costly probe or a long wait would otherwise take a core from what it waits for.
+        let pause = (probed.elapsed() * 4).max(began.elapsed() / 8);
+        sleep(pause.clamp(Duration::from_millis(25), Duration::from_millis(700)));
     }
 }
 

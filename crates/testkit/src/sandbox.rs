@@ -1,9 +1,9 @@
 //! Network, mount and process namespaces for one cluster. Nothing inside can reach another host,
 //! and everything inside ends with them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -58,6 +58,11 @@ impl Sandbox {
         })
     }
 
+    /// Its network namespace.
+    pub(crate) fn network(&self) -> PathBuf {
+        self.proc.join("ns/net")
+    }
+
     /// A command that runs `program` inside, in the folder that the sandbox was given.
     pub(crate) fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(&self.nsenter);
@@ -71,6 +76,20 @@ impl Sandbox {
         command.args(["/usr/bin/env", "--chdir"]).arg(&self.home).arg(program);
         command
     }
+}
+
+/// Does `work` on a thread that has joined a network namespace.
+pub(crate) fn in_network<T: Send>(
+    network: &Path,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let inside = || {
+        let namespace = fs::File::open(network)?;
+        #[cfg(target_os = "linux")]
+        rustix::thread::move_into_link_name_space(rustix::fd::AsFd::as_fd(&namespace), None)?;
+        work()
+    };
+    thread::scope(|scope| scope.spawn(inside).join().unwrap_or_else(|it| panic::resume_unwind(it)))
 }
 
 impl Drop for Sandbox {

@@ -14,7 +14,7 @@ pub use installation::{Endpoint, Installation, is_named_ours};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
 pub use refused::{RefusedWorkload, Shortages};
-pub use restart::{Ending, Outdated, Plan, Reason, Restarter, Way};
+pub use restart::{Ending, Failure, Outdated, Plan, Reason, Restarter, Way};
 pub use rollouts::Rollout;
 use tokio::runtime::{Builder, Runtime};
 pub use upkeep::Upkeep;

@@ -11,12 +11,15 @@ use super::explain::{Case, Subject};
 use super::prediction::{Policies, Refusal, patched};
 use super::status::{self, SidecarStatus};
 use crate::k8s::controller::Rolling;
+use crate::k8s::dependency::{Dependency, Kind};
+use crate::k8s::json::field;
+use crate::k8s::observed::PodSpec;
 use crate::k8s::service::{Port, Service};
 use crate::model::context::PodContext;
 use crate::model::keys::Keys;
 use crate::model::outcome::Cause;
 use crate::model::record::Record;
-use crate::model::running_pod::RunningPod;
+use crate::model::running_pod::{RunningPod, awaited};
 
 /// The body of `POST /replacement`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -37,7 +40,7 @@ pub struct Replacement {
     /// With its sidecars.
     pub pod: Value,
     pub statuses: Vec<SidecarStatus>,
-    /// What would keep one of its sidecars from starting.
+    /// What would keep it, or one of its sidecars, from starting.
     pub lack: Option<String>,
     /// Why it would be refused, once the old pod has been evicted.
     pub eviction_refusals: Vec<Refusal>,
@@ -72,12 +75,25 @@ impl Case<'_> {
                 .map(|new| status::assess(&new, catalog, facts, settings))
                 .unwrap_or_default(),
             pod,
-            lack: lack.map(|finding| finding.sentence.clone()),
+            lack: lack.map(|finding| finding.sentence.clone()).or_else(|| self.own_lack()),
             eviction_refusals: eviction.refusals,
             restart_refusals: restart.unwrap_or_default().refusals,
             takes_quota: eviction.takes_quota,
             has_quotas: policies.has_quotas(),
         }
+    }
+
+    /// A pod goes on running when an object that it needed to start is deleted.
+    fn own_lack(&self) -> Option<String> {
+        let (objects, namespace) = (self.context.facts.objects?, &self.subject.namespace);
+        let spec = PodSpec::deserialize(field(&self.subject.pod, "spec")).ok()?;
+        let account = Dependency::new(Kind::ServiceAccount, &spec.service_account_name);
+        let account = Some(account).filter(|own| !own.name.is_empty() && !own.is_built_in());
+        // A claim cannot be deleted while it is in use, and a StatefulSet makes its own.
+        let missing = (awaited(&spec).into_iter().map(|(_, needed)| needed).chain(account))
+            .filter(|needed| needed.kind != Kind::PersistentVolumeClaim)
+            .find(|needed| objects.presence(namespace, needed).is_missing())?;
+        Some(format!("it needs {missing}, but namespace {} has none", Quoted(namespace)))
     }
 }
 

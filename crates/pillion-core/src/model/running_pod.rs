@@ -257,7 +257,8 @@ fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     (texts.map(String::len).iter().sum::<usize>() <= MAX_CONTROLLER_BYTES).then_some(owner)
 }
 
-fn awaited(spec: &PodSpec) -> Vec<(Box<str>, Dependency)> {
+/// What each container cannot start without.
+pub(crate) fn awaited(spec: &PodSpec) -> Vec<(Box<str>, Dependency)> {
     let volumes: HashMap<_, _> =
         spec.volumes.iter().map(|volume| (&*volume.name, volume)).collect();
     let of_container = |container: &'_ ContainerSpec| {

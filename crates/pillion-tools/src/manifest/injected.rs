@@ -14,7 +14,7 @@ use pillion_yaml::document::{Document, Edit, Node, Spellings, list_to_yaml, rewr
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Job, KubeadmPatch, tracked};
+use super::{Job, KubeadmPatch, NotKubeadmPod, tracked};
 
 /// One document, and what injection does to it. A pod that is refused stays as it was.
 #[derive(Debug)]
@@ -164,7 +164,7 @@ impl Injected<'_> {
     /// The patch that makes kubeadm write this pod, after a job whose sidecars are
     /// [`Replaced`](super::Earlier::Replaced). `None` if it adds nothing, and an error if kubeadm
     /// has no such pod.
-    pub fn kubeadm_patch(&self, job: Job<'_>) -> Option<Result<KubeadmPatch, String>> {
+    pub fn kubeadm_patch(&self, job: Job<'_>) -> Option<Result<KubeadmPatch, NotKubeadmPod>> {
         let after = self.to_value();
         let original = tracked::original(&after, &job.settings.keys);
         KubeadmPatch::between(original.unwrap_or_else(|| after.clone()), &after, job.catalog)

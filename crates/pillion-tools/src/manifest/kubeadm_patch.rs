@@ -32,12 +32,17 @@ pub struct KubeadmPatch {
     pub text: String,
 }
 
+/// A pod, by name, for which kubeadm takes no patch.
+#[derive(Debug, thiserror::Error)]
+#[error("kubeadm patches the pods {}, and not {}", TARGETS.join(", "), Quoted(.0))]
+pub struct NotKubeadmPod(String);
+
 impl KubeadmPatch {
     pub(super) fn between(
         mut original: Value,
         injected: &Value,
         catalog: &Catalog,
-    ) -> Option<Result<Self, String>> {
+    ) -> Option<Result<Self, NotKubeadmPod>> {
         let name = text(at(injected, "/metadata"), "name");
         let own =
             format!("kubeadm/{name}").parse().ok().and_then(|name| catalog.get(&name)?.good());
@@ -50,10 +55,9 @@ impl KubeadmPatch {
         Some(Self::new(name, &difference(&original, injected)))
     }
 
-    fn new(name: &str, patch: &Value) -> Result<Self, String> {
+    fn new(name: &str, patch: &Value) -> Result<Self, NotKubeadmPod> {
         if !TARGETS.contains(&name) {
-            let (targets, name) = (TARGETS.join(", "), Quoted(name));
-            return Err(format!("kubeadm patches the pods {targets}, and not {name}"));
+            return Err(NotKubeadmPod(name.to_owned()));
         }
         let (file_name, patch) = (format!("{name}+strategic.yaml"), to_yaml(patch));
         let text = format!("# For kubeadm's --patches directory, as {file_name}\n{patch}");

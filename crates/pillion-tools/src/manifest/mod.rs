@@ -10,7 +10,7 @@ mod tracked;
 pub(crate) use context::Context;
 use injected::{Change, item_of, part, within};
 pub use injected::{Injected, PodOutcome};
-pub use kubeadm_patch::KubeadmPatch;
+pub use kubeadm_patch::{KubeadmPatch, NotKubeadmPod};
 use pillion_core::fleet::explain::Subject;
 use pillion_core::k8s::workload::Object;
 use pillion_core::model::catalog::Catalog;

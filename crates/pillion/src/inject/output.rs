@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::ensure;
 use clap::ValueEnum;
-use pillion_tools::manifest::{Injected, Job, KubeadmPatch};
+use pillion_tools::manifest::{Injected, Job, KubeadmPatch, NotKubeadmPod};
 use pillion_yaml::document::to_yaml;
 use similar::TextDiff;
 
@@ -30,7 +30,7 @@ pub(super) struct Output<'a> {
     has_one_document: bool,
     /// Those of the documents or of their objects, in the format.
     texts: Vec<String>,
-    patches: Vec<Result<KubeadmPatch, String>>,
+    patches: Vec<Result<KubeadmPatch, NotKubeadmPod>>,
 }
 
 impl<'a> Output<'a> {
@@ -79,8 +79,8 @@ fn json_list(items: Vec<String>) -> String {
     list + end
 }
 
-fn only_patch(patches: Vec<Result<KubeadmPatch, String>>) -> anyhow::Result<String> {
-    let patches = patches.into_iter().collect::<Result<Vec<_>, _>>().map_err(anyhow::Error::msg)?;
+fn only_patch(patches: Vec<Result<KubeadmPatch, NotKubeadmPod>>) -> anyhow::Result<String> {
+    let patches = patches.into_iter().collect::<Result<Vec<_>, _>>()?;
     let changed = patches.len();
     ensure!(
         changed <= 1,

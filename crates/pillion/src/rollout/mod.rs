@@ -15,7 +15,7 @@ use crate::Verdict;
 use crate::cluster_flags::{ClusterFlags, parse_name};
 use crate::report::Format;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Follow, pause, promote and undo the rollout of a SidecarSet
 #[derive(Args)]

@@ -57,20 +57,20 @@ fn pods_that_have_their_sidecars_are_not_changed_again() {
             pillion(&["inject", "-s", SIDECARS, "-o", "json"], case["pod"].to_string());
         assert_eq!(code == 1, case["expected"].get("refused").is_some(), "{}", case["name"]);
         let pod = output.json().ok()?;
-        Some((cluster.dry_run(&pod).unwrap().json().unwrap(), pod))
+        Some((cluster.admitted(&pod).unwrap(), pod))
     };
     let injected_offline: Vec<_> = cases("tumblr").iter().filter_map(before_webhook).collect();
 
     let _server = install(&cluster, &cluster.kubeconfig(), &[]);
     for (stored, offline) in injected_offline {
-        assert_eq!(spec(&cluster.dry_run(&offline).unwrap().json().unwrap()), spec(&stored));
+        assert_eq!(spec(&cluster.admitted(&offline).unwrap()), spec(&stored));
         // As from a backup that kept the server's defaults and lost our annotations.
         let mut restored = stored.clone();
         if let Some(annotations) = restored["metadata"]["annotations"].as_object_mut()
             && annotations.remove("pillion.dev/sidecars").is_some()
         {
             annotations.remove("injector.tumblr.com/status");
-            let adopted = cluster.dry_run(&restored).unwrap().json().unwrap();
+            let adopted = cluster.admitted(&restored).unwrap();
             assert_eq!(adopted["spec"], stored["spec"]);
             let record =
                 |pod: &Value| pod["metadata"]["annotations"]["pillion.dev/sidecars"].clone();

@@ -66,7 +66,7 @@ fn is_trusted(replica: &Server, bundle: &str) -> bool {
 
 fn wait_for_injection(cluster: &ControlPlane) {
     let is_injected = |pod: Value| images(&pod).len() == 2;
-    wait_until("injection", || Ok(cluster.dry_run(&pod("logger"))?.json().is_ok_and(is_injected)))
+    wait_until("injection", || Ok(cluster.admitted(&pod("logger")).is_ok_and(is_injected)))
         .unwrap();
 }
 

@@ -105,7 +105,7 @@ fn a_warning_reaches_the_pod_its_workloads_and_the_metrics_once() {
     let server = install(&cluster, &cluster.kubeconfig(), &[]);
     cluster.apply(&deployment("shop", &pod("map"), 3)).unwrap();
     let told = || {
-        let events = cluster.get("events --field-selector=reason=SidecarWarning").unwrap();
+        let events = cluster.get("events --field-selector reason=SidecarWarning").unwrap();
         let events = events["items"].as_array().unwrap().iter();
         let mut kinds: Vec<_> = events
             .inspect(|it| {

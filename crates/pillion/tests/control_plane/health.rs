@@ -51,7 +51,12 @@ fn refused_workloads_a_rollback_and_a_format_that_is_off_fail_the_commands() {
     let refusal = r#"the Pod Security level restricted refuses container "shipper" of sidecar shipper:latest"#;
     let of_api = format!("Deployment pay/api: {refusal}");
     for command in ["status", "status -n pay"] {
-        wait_for_answer(&cluster, command, 1, &["refused: 1 workload", &of_api]);
+        wait_for_answer(
+            &cluster,
+            command,
+            1,
+            &["shipper   Refused", "refused: 1 workload", &of_api],
+        );
     }
     wait_for_answer(&cluster, "explain deployment/api -n pay", 1, &[refusal]);
     let said = wait_for_answer(&cluster, "rollout status shipper", 1, &["Refused: ", &of_api]);
@@ -177,18 +182,21 @@ fn a_rollback_is_shown(cluster: &ControlPlane) {
     kubectl(cluster, &format!("patch pod a --subresource=status --type=json -p {patch}"));
     wait_until("the way back", || Ok(images(&cluster.get("pod a")?)[0] == "side:1")).unwrap();
     report_running(cluster, "a");
-    wait_for_answer(cluster, "status", 1, &["cannot pull absent:2"]);
+    for command in ["status", "status -n default"] {
+        wait_for_answer(cluster, command, 1, &["cannot pull absent:2"]);
+    }
+    assert!(!wait_for_answer(cluster, "status -n metered", 0, &[]).contains("absent:2"));
     wait_for_answer(cluster, "explain a", 1, &["the rollout of SidecarSet side has failed"]);
 }
 
-fn grant(cluster: &ControlPlane, account: &str, role: &str, rules: &Value) {
+pub(crate) fn grant(cluster: &ControlPlane, account: &str, role: &str, rules: &Value) {
     let metadata = json!({"name": role});
     cluster.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": rules})).unwrap();
     let subject = format!("--serviceaccount=default:{account}");
     kubectl(cluster, &format!("create clusterrolebinding {role} --clusterrole={role} {subject}"));
 }
 
-fn all_in(groups: &[&str]) -> Value {
+pub(crate) fn all_in(groups: &[&str]) -> Value {
     json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}])
 }
 

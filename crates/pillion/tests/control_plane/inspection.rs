@@ -244,8 +244,7 @@ fn explains_a_webhook_that_is_not_called(cluster: &ControlPlane) {
         {"op": "add", "path": "/webhooks/0/objectSelector", "value": {"matchLabels": {"some": "other"}}},
     ]);
     kubectl(cluster, &format!("patch mutatingwebhookconfiguration pillion --type=json -p {patch}"));
-    wait_until("the change", || Ok(images(&cluster.dry_run(&pod("logger"))?.json()?).len() == 1))
-        .unwrap();
+    wait_until("the change", || Ok(images(&cluster.admitted(&pod("logger"))?).len() == 1)).unwrap();
     assert_explains(
         cluster,
         &pod("logger"),

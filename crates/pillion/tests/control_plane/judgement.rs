@@ -133,7 +133,7 @@ fn a_pod_that_is_admitted_alone_is_admitted_with_its_sidecar_or_refused_by_pilli
     let mut generator = Generator { fields: parse(FIELDS).remove(0), random };
     let cluster = ControlPlane::start().unwrap();
     cluster.service_account("agent").unwrap();
-    let (client, token) = cluster.client().unwrap();
+    let (client, token) = cluster.client();
     let dry_run = |pods: Vec<String>| {
         client.post_each("/api/v1/namespaces/default/pods?dryRun=All", &token, pods).unwrap()
     };

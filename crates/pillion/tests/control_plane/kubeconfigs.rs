@@ -87,7 +87,7 @@ fn what_works_with_kubectl_works() {
     let far = json!({"server": "https://api.example.test", "proxy-url": format!("http://{proxy}")});
     assert_agree(&cluster, &kubeconfig(&cluster, &far, &user), &[("NO_PROXY", "*")], true);
 
-    let user = json!({"token": cluster.client().unwrap().1, "client-key": "", "username": ""});
+    let user = json!({"token": cluster.client().1, "client-key": "", "username": ""});
     proxies(&cluster, &user, &proxy);
     merged_files(&cluster, &user);
     token_files_and_plugins(&cluster);
@@ -161,7 +161,7 @@ fn merged_files(cluster: &ControlPlane, user: &Value) {
 }
 
 fn token_files_and_plugins(cluster: &ControlPlane) {
-    let (token, of) = (cluster.client().unwrap().1, |user| kubeconfig(cluster, &json!({}), &user));
+    let (token, of) = (cluster.client().1, |user| kubeconfig(cluster, &json!({}), &user));
     for end in ["", "\r\n"] {
         fs::write(cluster.path("token"), format!("{token}{end}")).unwrap();
         assert_agree(cluster, &of(json!({"tokenFile": "token", "token": "stale"})), &[], true);

@@ -9,6 +9,7 @@ mod collector_companions;
 mod collectors;
 mod dependencies;
 mod election;
+mod evictions;
 mod health;
 mod inspection;
 mod judgement;
@@ -56,8 +57,8 @@ fn kubectl(cluster: &ControlPlane, command: &str) -> String {
 fn add_namespace(cluster: &ControlPlane, name: &str, labels: &Value) {
     let metadata = json!({"name": name, "labels": labels});
     cluster.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).unwrap();
-    let account = format!("get serviceaccount default --namespace {name}");
-    testkit::wait_until("its service account", || Ok(cluster.run(&account).is_ok())).unwrap();
+    let account = format!("serviceaccount default -n {name}");
+    testkit::wait_until("its service account", || Ok(cluster.get(&account).is_ok())).unwrap();
 }
 
 /// A ConfigMap that the server selects.

@@ -200,7 +200,7 @@ fn the_pod_of_a_cron_jobs_run_by_hand_is_named_after_the_cron_job() {
     json_patch::merge(&mut template, &identity);
     // A lookup that takes too long is given up.
     wait_until("the CronJob's name", || {
-        let admitted = cluster.dry_run(&template)?.json()?.to_string();
+        let admitted = cluster.admitted(&template)?.to_string();
         Ok(admitted.contains(r#""OTEL_SERVICE_NAME","value":"report""#)
             && admitted.contains("k8s.job.name=rerun"))
     })

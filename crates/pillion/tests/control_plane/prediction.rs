@@ -209,7 +209,7 @@ impl Sample<'_> {
 
     /// The same from dry runs, and what the API server said.
     fn observed(&self, cluster: &ControlPlane) -> ([bool; 2], String) {
-        let (client, token) = cluster.client().unwrap();
+        let (client, token) = cluster.client();
         let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", self.namespace);
         let pods = [&self.alone, &self.asking].map(Value::to_string);
         let answers = client.post_each(&path, &token, pods).unwrap();

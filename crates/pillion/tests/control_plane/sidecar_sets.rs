@@ -107,7 +107,7 @@ fn the_recorded_cases_come_back_as_recorded_from_both_kinds() {
             try_apply(&cluster, &set).text().unwrap();
             wait_for_revision(&server, before);
 
-            let pod = cluster.dry_run(&case["pod"]).unwrap().json().unwrap();
+            let pod = cluster.admitted(&case["pod"]).unwrap();
             assert_eq!(pod["spec"], case["expected"]["spec"], "{} in {group}", case["name"]);
             for (key, value) in case["expected"]["annotations"].as_object().unwrap() {
                 assert_eq!(&pod["metadata"]["annotations"][key], value, "{}", case["name"]);

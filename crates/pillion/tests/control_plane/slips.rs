@@ -274,7 +274,7 @@ fn pillion_refuses_just_the_edits_that_the_api_server_refuses() {
         );
     }
     cluster.enable_features(&GATES).unwrap();
-    let (client, token) = cluster.client().unwrap();
+    let (client, token) = cluster.client();
     let dry_run = |specs: &[Value]| {
         let pods = specs.iter().map(|spec| pod_with(spec).to_string());
         client.post_each("/api/v1/namespaces/default/pods?dryRun=All", &token, pods).unwrap()

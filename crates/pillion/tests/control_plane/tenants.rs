@@ -21,7 +21,7 @@ fn create(cluster: &ControlPlane, manifest: &impl ToString) {
 }
 
 fn create_all(cluster: &ControlPlane, path: &str, objects: impl Iterator<Item = Value>) {
-    let (client, token) = cluster.client().unwrap();
+    let (client, token) = cluster.client();
     for answer in client.post_each(path, &token, objects.map(|object| object.to_string())).unwrap()
     {
         assert_eq!(answer.status, 201, "{}", answer.body);
@@ -135,8 +135,7 @@ fn a_collector_that_is_too_deep_or_too_large_is_invalid_and_harms_no_other() {
         let mut pod = pod("");
         pod["metadata"]["annotations"] = json!({"sidecar.opentelemetry.io/inject": sound});
         wait_until("the collector", || {
-            Ok(cluster.dry_run(&pod)?.json()?["spec"]["initContainers"][0]["name"]
-                == "otc-container")
+            Ok(cluster.admitted(&pod)?["spec"]["initContainers"][0]["name"] == "otc-container")
         })
         .unwrap();
         assert_stayed_small(&server);

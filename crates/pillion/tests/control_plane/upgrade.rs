@@ -29,8 +29,7 @@ fn restore(cluster: &ControlPlane, objects: &[Value]) {
         if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0/uid") {
             *owner = uids.get(owner).cloned().unwrap();
         }
-        let created = cluster.kubectl(&["create", "-f-", "-o=json"], object.to_string());
-        uids.insert(old_uid, created.unwrap().json().unwrap()["metadata"]["uid"].take());
+        uids.insert(old_uid, cluster.create(&object).unwrap()["metadata"]["uid"].take());
         if object["kind"] == "Pod" {
             let (name, patch) = (name(&object), json!({"status": status}));
             kubectl(

@@ -68,7 +68,9 @@ impl Cluster {
     #[track_caller]
     pub(crate) fn install_as(&self, name: &str, namespace: &str, values: &Value) {
         let args = ["upgrade", "--install", name, release::CHART, "--namespace", namespace];
-        let flags = ["--create-namespace", "--values=-", "--wait", "--timeout=3m"];
+        // The schemas take seconds of CPU. The tests that follow the manual still check against them.
+        let unchecked = "--disable-openapi-validation";
+        let flags = ["--create-namespace", "--values=-", "--wait", "--timeout=3m", unchecked];
         let values = with_logger(values).to_string();
         self.execute("helm", &[&args[..], &flags].concat(), values).unwrap().text().unwrap();
     }
@@ -87,13 +89,13 @@ impl Cluster {
         let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         namespace["metadata"]["name"] = name.into();
         self.apply(&namespace).unwrap();
-        let account = format!("get serviceaccount default --namespace {name}");
-        wait_until("the namespace's service account", || Ok(self.run(&account).is_ok())).unwrap();
+        let account = format!("serviceaccount default -n {name}");
+        wait_until("the namespace's service account", || Ok(self.get(&account).is_ok())).unwrap();
     }
 
     /// The images that admission leaves a pod with, or why it is refused.
     pub(crate) fn admit(&self, pod: &Value) -> Result<Vec<String>, String> {
-        let pod = self.dry_run(pod).and_then(Output::json).map_err(|error| error.to_string())?;
+        let pod = self.admitted(pod).map_err(|error| error.to_string())?;
         Ok(images(&pod).into_iter().map(str::to_owned).collect())
     }
 
@@ -112,8 +114,10 @@ impl Cluster {
 
     /// The names of Pillion's pods in a namespace, terminating ones included.
     pub(crate) fn replicas(&self, namespace: &str) -> Vec<String> {
-        let pods = format!("get pods -n {namespace} -l app.kubernetes.io/name=pillion -o name");
-        self.run(&pods).unwrap().lines().map(|name| name.replace("pod/", "")).collect()
+        let pods =
+            self.get(&format!("pods -n {namespace} -l app.kubernetes.io/name=pillion")).unwrap();
+        let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
+        pods["items"].as_array().unwrap().iter().map(name).collect()
     }
 
     /// A key of a Secret in the namespace `pillion`, if both exist.

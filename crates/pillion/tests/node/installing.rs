@@ -157,9 +157,10 @@ fn two_releases_keep_to_their_own_pods_certificates_and_webhooks() {
     let green =
         json!({"prefixes": ["green.test"], "sidecars": sidecars, "crds": {"install": false}});
     let blues_state = || {
-        let objects = "mutatingwebhookconfiguration/blue-pillion.pillion secret/blue-pillion-ca";
+        let objects =
+            ["mutatingwebhookconfiguration/blue-pillion.pillion", "secret/blue-pillion-ca"];
         (
-            cluster.get(&format!("-n pillion {objects}")).unwrap(),
+            objects.map(|object| cluster.get(&format!("{object} -n pillion")).unwrap()),
             cluster.bundles("blue-pillion.pillion"),
         )
     };

@@ -59,7 +59,7 @@ fn namespaces_move_to_the_chart_and_back_and_no_pod_misses_its_sidecar() {
     let wait_for_injectors = |expected: [&str; 2]| {
         for (namespace, prefix) in ["shop", "default"].into_iter().zip(expected) {
             wait_until(&format!("{prefix} to serve {namespace}"), || {
-                let pod = cluster.dry_run(&asking_in(namespace))?.json()?;
+                let pod = cluster.admitted(&asking_in(namespace))?;
                 Ok(pod["metadata"]["annotations"][format!("{prefix}/sidecars")].is_string())
             })
             .unwrap();

@@ -17,6 +17,7 @@ use anyhow::Result;
 
 use self::cgroups::Cgroups;
 use crate::binaries::NodeBinaries;
+use crate::control_plane::has_condition;
 use crate::sandbox::{self, Sandbox};
 use crate::{Certificate, ControlPlane, Output, Process, wait_until};
 
@@ -87,10 +88,10 @@ impl Node {
         // The last two keep it from changing the machine's own settings.
         let proxy = ["--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0"];
         this.start_daemon("kube-proxy", &[&[&**kubeconfig, pods], &proxy[..]].concat())?;
-        this.wait_until_succeeds(
-            "kubectl",
-            &["wait", "--for=condition=Ready", "node/node-1", "--timeout=1s"],
-        )?;
+        wait_until("the node to be ready", || {
+            this.ensure_running()?;
+            Ok(this.get("node node-1").is_ok_and(|node| has_condition(&node, "Ready")))
+        })?;
         Ok(this)
     }
 

@@ -14,7 +14,7 @@ use pillion_core::fleet::replacement::BrokenService;
 use pillion_core::fleet::status::{SidecarStatus, State};
 use pillion_core::model::pod_format::PodFormats;
 
-pub use replace::Ending;
+pub use replace::{Ending, Failure};
 
 use super::pods::Surveyed;
 use super::{Installation, Remote, RemoteError};

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Outdated, Plan, Reason, Restarter, Way};
 use crate::any_object::AnyObject;
+use crate::remote::RemoteError;
 use crate::remote::pods::Surveyed;
 use crate::{cluster, owners, workloads};
 
@@ -29,9 +30,32 @@ pub enum Ending {
     Updated,
     /// Something has changed since the plan.
     PassedOver(Reason),
-    Failed(String),
+    Failed(Failure),
     /// An earlier one has failed.
     NotBegun,
+}
+
+/// Why a workload's pods were not all replaced.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("its new pods are out of date too; `pillion explain` says why")]
+    StillOutdated,
+    #[error("its own rollout keeps starting over")]
+    EndlessRollout,
+    #[error("{0} is its only ready pod; --allow-downtime evicts it")]
+    OnlyReadyPod(String),
+    #[error("it has not recovered: {0}")]
+    NotRecovered(String),
+    #[error("its kind is not known")]
+    UnknownKind,
+    #[error("cannot read it: {}", cluster::describe(.0))]
+    Read(Box<kube::Error>),
+    #[error("cannot restart it: {}", cluster::describe(.0))]
+    Restart(Box<kube::Error>),
+    #[error("cannot evict {pod}: {}", cluster::describe(error))]
+    Evict { pod: String, error: Box<kube::Error> },
+    #[error(transparent)]
+    Pods(#[from] RemoteError),
 }
 
 /// A workload whose pods are being replaced.
@@ -74,7 +98,7 @@ impl Restarter<'_> {
 
 impl Job<'_> {
     /// The plan is made again first, because the workloads before this one took time and quota.
-    async fn run(&self) -> Result<Ending, String> {
+    async fn run(&self) -> Result<Ending, Failure> {
         let (client, namespace) = (&self.restarter.remote.client, &*self.outdated.namespace);
         let (mut has_acted, mut has_waited) = (false, false);
         while let Some(left) = self.left().await? {
@@ -82,15 +106,9 @@ impl Job<'_> {
             match plan.way {
                 // What is left was not to be mended.
                 Err(_) if has_acted && !left.has_any_of(self.plan) => break,
-                _ if has_acted => {
-                    return Err(
-                        "its new pods are out of date too; `pillion explain` says why".to_owned()
-                    );
-                }
+                _ if has_acted => return Err(Failure::StillOutdated),
                 Err(reason) => return Ok(Ending::PassedOver(reason)),
-                Ok(Way::Wait) if has_waited => {
-                    return Err("its own rollout keeps starting over".to_owned());
-                }
+                Ok(Way::Wait) if has_waited => return Err(Failure::EndlessRollout),
                 Ok(Way::Wait) => {
                     (self.progress)(self.outdated, "waiting for its rollout");
                     self.wait(&[], true).await?;
@@ -100,9 +118,7 @@ impl Job<'_> {
                     let (_, name) = left.workload.split_once('/').unwrap_or_default();
                     let restarted =
                         owners::restart(client, (namespace, name), Timestamp::now()).await;
-                    restarted.map_err(|error| {
-                        format!("cannot restart it: {}", cluster::describe(&error))
-                    })?;
+                    restarted.map_err(|error| Failure::Restart(error.into()))?;
                     (self.progress)(self.outdated, "restarted");
                     self.wait(&[], true).await?;
                     has_acted = true;
@@ -120,13 +136,13 @@ impl Job<'_> {
         (Some(&self.outdated.namespace), &self.plan.selector)
     }
 
-    async fn left(&self) -> Result<Option<Outdated>, String> {
-        let all = self.restarter.outdated(self.scope()).await.map_err(|error| error.to_string())?;
+    async fn left(&self) -> Result<Option<Outdated>, Failure> {
+        let all = self.restarter.outdated(self.scope()).await?;
         Ok(all.into_iter().find(|own| own.workload == self.outdated.workload))
     }
 
     /// Those that are down go first, and have nothing to wait for.
-    async fn evict_each(&self, mut pods: Vec<Surveyed>) -> Result<(), String> {
+    async fn evict_each(&self, mut pods: Vec<Surveyed>) -> Result<(), Failure> {
         pods.sort_by_key(|pod| !pod.is_ready);
         // An earlier run may have been stopped while a replacement was starting.
         if pods.iter().all(|pod| pod.is_ready) {
@@ -137,10 +153,7 @@ impl Job<'_> {
                 && !self.restarter.allows_downtime
                 && Controller(&self.workload().await?).ready() <= 1
             {
-                return Err(format!(
-                    "{} is its only ready pod; --allow-downtime evicts it",
-                    pod.running.name
-                ));
+                return Err(Failure::OnlyReadyPod(pod.running.name.to_string()));
             }
             self.evict(&pod).await?;
             self.wait(&pods, false).await?;
@@ -148,7 +161,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn evict(&self, Surveyed { running, .. }: &Surveyed) -> Result<(), String> {
+    async fn evict(&self, Surveyed { running, .. }: &Surveyed) -> Result<(), Failure> {
         let (client, began, mut is_told) = (&self.restarter.remote.client, Instant::now(), false);
         loop {
             match owners::evict(
@@ -168,11 +181,10 @@ impl Job<'_> {
                 }
                 Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => return Ok(()),
                 Err(error) => {
-                    return Err(format!(
-                        "cannot evict {}: {}",
-                        running.name,
-                        cluster::describe(&error)
-                    ));
+                    return Err(Failure::Evict {
+                        pod: running.name.to_string(),
+                        error: error.into(),
+                    });
                 }
                 Ok(()) => {
                     (self.progress)(self.outdated, &format!("evicted {}", running.name));
@@ -182,29 +194,27 @@ impl Job<'_> {
         }
     }
 
-    async fn workload(&self) -> Result<Value, String> {
+    async fn workload(&self) -> Result<Value, Failure> {
         let (kind, name) = self.outdated.workload.split_once('/').unwrap_or_default();
-        let resource = workloads::resource(kind).ok_or("its kind is not known")?;
+        let resource = workloads::resource(kind).ok_or(Failure::UnknownKind)?;
         let client = self.restarter.remote.client.clone();
         let found = Api::<AnyObject>::namespaced_with(client, &self.outdated.namespace, &resource)
             .get(name)
             .await;
-        found
-            .map(|found| found.json)
-            .map_err(|error| format!("cannot read it: {}", cluster::describe(&error)))
+        found.map(|found| found.json).map_err(|error| Failure::Read(error.into()))
     }
 
     /// Waits until the workload has all its pods, and the recent ones that are not `old` have stayed
     /// ready. Each pod that becomes ready starts the timeout afresh.
-    async fn wait(&self, old: &[Surveyed], is_rolling: bool) -> Result<(), String> {
+    async fn wait(&self, old: &[Surveyed], is_rolling: bool) -> Result<(), Failure> {
         let (mut progress_at, mut most_ready) = (Instant::now(), 0);
         let (mut whole_since, mut failing_since) = (None, None);
         loop {
             // The API server may be away for a moment.
-            let look = self
-                .look(old, is_rolling)
-                .await
-                .unwrap_or_else(|cause| Look { awaited: Some(cause), ..Look::default() });
+            let look = self.look(old, is_rolling).await.unwrap_or_else(|cause| Look {
+                awaited: Some(cause.to_string()),
+                ..Look::default()
+            });
             if look.ready > most_ready {
                 (progress_at, most_ready) = (Instant::now(), look.ready);
             }
@@ -220,14 +230,14 @@ impl Job<'_> {
                     return Ok(());
                 }
                 Some(cause) if has_failed || progress_at.elapsed() > self.restarter.timeout => {
-                    return Err(format!("it has not recovered: {cause}"));
+                    return Err(Failure::NotRecovered(cause));
                 }
                 _ => sleep(POLL_INTERVAL).await,
             }
         }
     }
 
-    async fn look(&self, old: &[Surveyed], is_rolling: bool) -> Result<Look, String> {
+    async fn look(&self, old: &[Surveyed], is_rolling: bool) -> Result<Look, Failure> {
         let Restarter { remote, installation, formats, .. } = self.restarter;
         let (workload, mut pods) = (self.workload().await?, Vec::new());
         let is_own = |pod: &Surveyed| {
@@ -237,7 +247,7 @@ impl Job<'_> {
         let listed = remote.visit_pods(installation, self.scope(), formats, |pod| {
             pods.extend(Some(pod).filter(is_own));
         });
-        listed.await.map_err(|error| error.to_string())?;
+        listed.await?;
         let (workload, since) =
             (Controller(&workload), Timestamp::now().as_second() - RECENT_SECONDS);
         let is_old = |pod: &Surveyed| {

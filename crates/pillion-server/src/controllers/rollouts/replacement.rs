@@ -1,7 +1,7 @@
 //! Foresees what would come of replacing a pod. The server may not create pods, so it makes no dry
 //! run.
 
-use pillion_client::owners::Owners;
+use pillion_client::owners::{OwnerError, Owners};
 use pillion_client::policies;
 use pillion_core::fleet::replacement::{BrokenService, Question, Replacement, contents};
 use pillion_core::k8s::controller::{Controller as Workload, Rolling};
@@ -13,15 +13,25 @@ use super::Controller;
 
 impl Controller<'_> {
     /// Takes a whole running pod, and the name of the sidecar that its replacement is to have anew.
-    /// `None` if nothing can be known.
+    /// `None` if its workload is of a kind that Pillion does not know.
     pub(super) async fn forecast(&self, pod: &Value, sidecar: &str) -> Option<Forecast> {
         let (namespace, keys) =
             (text(field(pod, "metadata"), "namespace"), &self.context.settings.keys);
-        let owners = Owners::of(self.client, pod).await.ok()?;
-        let Question { subject, rolling, .. } =
-            owners.question(pod, policies::read(self.client, namespace).await)?;
-        let new =
-            self.context.examine(subject, |case| case.replacement(pod, rolling)).await.ok()?;
+        let owners = match Owners::of(self.client, pod).await {
+            Ok(owners) => owners,
+            Err(OwnerError::UnknownKind(_)) => return None,
+            Err(error) => return Some(spared(error.to_string())),
+        };
+        let Some(policies) = policies::read_all(self.client, namespace).await else {
+            return Some(unforeseen(
+                "Pillion cannot list its namespace's limitranges and resourcequotas",
+            ));
+        };
+        let Question { subject, rolling, .. } = owners.question(pod, policies)?;
+        let new = match self.context.examine(subject, |case| case.replacement(pod, rolling)).await {
+            Ok(new) => new,
+            Err(rejection) => return Some(unforeseen(&rejection.cause)),
+        };
         let services = self.limits.services.within(namespace);
         let broken = BrokenService::all(services.iter().map(|own| &**own), (pod, &new.pod), keys);
         let [had, gets] = [pod, &new.pod].map(|own| contents(own, keys).remove(sidecar));
@@ -48,6 +58,15 @@ impl Controller<'_> {
             restart: restartable(workload, &new),
         })
     }
+}
+
+/// The pod stays, and is asked about again later.
+fn spared(obstacle: String) -> Forecast {
+    Forecast { obstacle: Some(obstacle), ..Forecast::default() }
+}
+
+fn unforeseen(cause: &str) -> Forecast {
+    spared(format!("its replacement cannot be checked: {cause}"))
 }
 
 /// A restart takes one place in the budget. A Deployment that would take more pods down at once has

@@ -65,7 +65,7 @@ fn a_real_nginxs_config_is_edited_and_stays_as_it_is_without_a_module_for_its_ve
         let volume = json!({"name": "config", "configMap": {"name": "web", "items": [{"key": "main", "path": MAIN_FILE}]}});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "annotations": asking}, "spec": {"restartPolicy": "Never", "containers": [container], "volumes": [volume]}});
         wait_until("the module", || {
-            Ok(cluster.dry_run(&pod)?.json()?["spec"]["initContainers"].is_array())
+            Ok(cluster.admitted(&pod)?["spec"]["initContainers"].is_array())
         })
         .unwrap();
         cluster.apply(&pod).unwrap();

@@ -52,10 +52,8 @@ fn a_plain_program_delivers_a_span_to_jaeger() {
     cluster.apply(&json!({"apiVersion": "opentelemetry.io/v1alpha1", "kind": "Instrumentation", "metadata": {"name": "agents"}, "spec": spec})).unwrap();
     let asking = json!({"instrumentation.opentelemetry.io/inject-nodejs": "true"});
     let pod = running("app", json!([agent.prefix.join("bin/node"), "-e", PROGRAM]), asking);
-    wait_until("the agent", || {
-        Ok(cluster.dry_run(&pod)?.json()?["spec"]["initContainers"].is_array())
-    })
-    .unwrap();
+    wait_until("the agent", || Ok(cluster.admitted(&pod)?["spec"]["initContainers"].is_array()))
+        .unwrap();
     cluster.apply(&deployment("checkout", &pod, 1)).unwrap();
 
     let trace = wait_for("a trace", || {

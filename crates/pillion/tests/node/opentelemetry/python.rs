@@ -68,7 +68,7 @@ fn a_plain_program_delivers_a_span_under_its_deployments_name() {
     let app = json!({"name": "app", "image": APP, "command": [python, "-c", PROGRAM], "volumeMounts": mounts});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe", "annotations": asking}, "spec": {"containers": [app], "volumes": volumes}});
     testkit::wait_until("the edited collector", || {
-        let added = &cluster.dry_run(&pod)?.json()?["spec"]["initContainers"];
+        let added = &cluster.admitted(&pod)?["spec"]["initContainers"];
         Ok(added[0]["image"] == APP && added[1].is_object())
     })
     .unwrap();

@@ -150,7 +150,7 @@ fn the_operators_resources_are_taken_over_whole_while_its_webhooks_are_dead() {
 
     let asking = json!({"sidecar.opentelemetry.io/inject": "true", "instrumentation.opentelemetry.io/inject-java": "true"});
     wait_until("both to be injected", || {
-        let pod = cluster.dry_run(&pod("default", asking.clone()))?.json()?;
+        let pod = cluster.admitted(&pod("default", asking.clone()))?;
         Ok(pod["spec"]["initContainers"].as_array().is_some_and(|it| it.len() == 2))
     })
     .unwrap();

@@ -86,8 +86,9 @@ impl Vendor {
     }
 
     pub(super) fn apply(&self, objects: impl IntoIterator<Item = Value>) {
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects.into_iter().collect::<Value>()});
-        self.cluster.apply(&list).unwrap();
+        for object in objects {
+            self.cluster.apply(&object).unwrap();
+        }
     }
 
     fn client_config(&self, service: &str) -> Value {
