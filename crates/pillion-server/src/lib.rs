@@ -11,6 +11,7 @@ mod serve;
 mod sources;
 mod webhook;
 
+pub use runtime::log::start_log;
 pub use runtime::options::{
     CLIENT_TIMEOUT_SECONDS, CaFile, CaStore, CertificateFiles, ManagedCertificate, Options, Switch,
     Telemetry, VaultK8s,

@@ -33,6 +33,9 @@ impl Display for Quoted<'_> {
 
 /// The first `max_chars` characters of `text`.
 pub fn truncate(text: &str, max_chars: usize) -> &str {
+    if text.len() <= max_chars {
+        return text;
+    }
     text.char_indices().nth(max_chars).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
 }
 

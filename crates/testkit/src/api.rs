@@ -84,7 +84,7 @@ impl Api {
 
     /// The body of any path.
     pub(crate) fn raw(&self, path: &str) -> Result<String> {
-        self.send(Method::GET, path, "text/plain", String::new())
+        self.send(Method::GET, path, "application/json", String::new())
     }
 
     fn read(&self, path: &str) -> Result<Value> {

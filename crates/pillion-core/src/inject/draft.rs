@@ -188,10 +188,10 @@ impl<'a> Draft<'a> {
         let (spec, patch) = self.spec();
         let json = quote(account);
         spec.service_account_name = Some(account.into());
-        patch.add(format_args!("/spec/serviceAccountName"), format_args!("{json}"));
+        patch.add(format_args!("/spec/serviceAccountName"), &[&json]);
         if let Some(older_spelling) = &mut spec.service_account {
             *older_spelling = account.into();
-            patch.add(format_args!("/spec/serviceAccount"), format_args!("{json}"));
+            patch.add(format_args!("/spec/serviceAccount"), &[&json]);
         }
     }
 
@@ -208,7 +208,7 @@ impl<'a> Draft<'a> {
     /// For a field that the view keeps as text. The view goes on showing the pod's own value.
     pub(super) fn set_spec_field(&mut self, key: &str, value: &Value) {
         let (_, patch) = self.spec();
-        patch.add(format_args!("/spec/{key}"), format_args!("{value}"));
+        patch.add(format_args!("/spec/{key}"), &[&value.to_string()]);
     }
 
     pub(super) fn set(&mut self, map: MetadataMap, key: impl Into<Text<'a>>, value: String) {
@@ -221,7 +221,7 @@ impl<'a> Draft<'a> {
         };
         let Pairs(pairs) = patch.create(pairs, format_args!("/metadata/{field}"));
         let (step, json) = (Token::new(&*key), quote(&value));
-        patch.add(format_args!("/metadata/{field}/{}", step.encoded()), format_args!("{json}"));
+        patch.add(format_args!("/metadata/{field}/{}", step.encoded()), &[&json]);
         pairs.retain(|(known, _)| *known != key);
         pairs.push((key, value.into()));
     }
@@ -250,8 +250,16 @@ impl Patch {
     /// Enough for a typical sidecar, so that the text is not moved as it grows.
     const TYPICAL_BYTES: usize = 2048;
 
-    fn add(&mut self, path: Arguments<'_>, json: Arguments<'_>) {
-        self.push(format_args!(r#"{{"op":"add","path":"{path}","value":{json}}}"#));
+    /// `json` are the pieces of the value. Appending them costs far less than formatting them.
+    fn add(&mut self, path: Arguments<'_>, json: &[&str]) {
+        self.push(format_args!(r#"{{"op":"add","path":""#));
+        // Writing to a string cannot fail.
+        let _ = self.0.write_fmt(path);
+        self.0.push_str(r#"","value":"#);
+        for piece in json {
+            self.0.push_str(piece);
+        }
+        self.0.push('}');
     }
 
     fn remove(&mut self, path: Arguments<'_>) {
@@ -268,7 +276,7 @@ impl Patch {
     ) {
         match list {
             Some(items) if index < items.len() => {
-                self.add(format_args!("{path}/{index}"), format_args!("{json}"));
+                self.add(format_args!("{path}/{index}"), &[json]);
                 items.insert(index, item);
             }
             _ => self.append(list, path, item, json),
@@ -301,22 +309,22 @@ impl Patch {
 
     fn append<T>(&mut self, list: &mut Option<Vec<T>>, path: Arguments<'_>, item: T, json: &str) {
         match list {
-            Some(_) => self.add(format_args!("{path}/-"), format_args!("{json}")),
-            None => self.add(path, format_args!("[{json}]")),
+            Some(_) => self.add(format_args!("{path}/-"), &[json]),
+            None => self.add(path, &["[", json, "]"]),
         }
         list.get_or_insert_default().push(item);
     }
 
     fn create<'m, T: Default>(&mut self, map: &'m mut Option<T>, path: Arguments<'_>) -> &'m mut T {
         map.get_or_insert_with(|| {
-            self.add(path, format_args!("{{}}"));
+            self.add(path, &["{}"]);
             T::default()
         })
     }
 
     fn switch_on(&mut self, flag: &mut Option<bool>, path: Arguments<'_>) {
         if flag.replace(true) != Some(true) {
-            self.add(path, format_args!("true"));
+            self.add(path, &["true"]);
         }
     }
 

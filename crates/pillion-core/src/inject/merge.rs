@@ -8,6 +8,7 @@ use super::draft::{Draft, MetadataMap, Slot};
 use super::placing::Placing;
 use super::{adopt, replacing};
 use crate::k8s::json::text;
+use crate::k8s::managed_fields::ManagedFields;
 use crate::k8s::pod::{Mount, TOKEN_PATH, is_token_mount, same_path};
 use crate::model::context::Target;
 use crate::model::hot::{self, Roles};
@@ -105,7 +106,7 @@ impl<'a> Merge<'_, 'a> {
             return Err(Clash::ContainerInOtherList { name: name.into(), list });
         }
         let existing = self.target.source.entry(list, name).unwrap_or_default();
-        if self.target.pod.is_debug_copy() {
+        if ManagedFields::of(self.target.source).show_debug_copy() {
             return Ok(Arrival::Adopted);
         }
         if !sidecar.spec.options.replaces || sidecar.spec.safeguards.keeps_containers {

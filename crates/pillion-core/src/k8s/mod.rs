@@ -6,6 +6,7 @@ pub mod defaults;
 pub mod dependency;
 pub mod image;
 pub mod json;
+pub(crate) mod managed_fields;
 pub mod namespace;
 pub mod observed;
 pub mod owners;

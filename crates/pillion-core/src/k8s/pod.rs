@@ -4,16 +4,14 @@
 //! [`Raw`] field stays text until a rule needs it.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
-use super::json::field;
+use super::managed_fields::{self, Manager};
 use super::raw::Raw;
 pub use super::source::Source;
 use super::volume::Volume;
@@ -113,47 +111,13 @@ impl Pod<'_> {
         for_ip.any(|own| own.hostnames.iter().flatten().eq(alias.hostnames.iter().flatten()))
     }
 
-    /// The volume of the token that the API server has just mounted, if it has. `managedFields`
-    /// lists what the pod's author wrote, so a volume that they made themselves is named there.
+    /// The volume of the token that the API server has just mounted, if it has. A volume that the
+    /// pod's author made is named in `managedFields`.
     pub(crate) fn automounted_token(&self) -> Option<&str> {
-        let authors_fields = self.metadata.as_ref()?.managed_fields.0;
+        let managers = self.metadata.as_ref()?.managed_fields.as_ref()?;
         let mut mounts = self.all_containers().flat_map(|(_, container)| container.mounts());
         let token = mounts.find(|mount| is_token_mount(&mount.name, &mount.mount_path))?;
-        (authors_fields.contains("f:containers") && !authors_fields.contains(&*token.name))
-            .then_some(&*token.name)
-    }
-
-    /// Whether `managedFields` lists all these keys of `map`, which is `labels` or `annotations`.
-    /// It lists none that a webhook added.
-    pub(crate) fn author_wrote<'k>(
-        &self,
-        map: &str,
-        mut keys: impl Iterator<Item = &'k str>,
-    ) -> bool {
-        let managers: Vec<Value> = self
-            .metadata
-            .as_ref()
-            .map(|metadata| metadata.managed_fields.read())
-            .unwrap_or_default();
-        let map = format!("f:{map}");
-        let written = managers.iter().filter_map(|manager| {
-            field(field(field(manager, "fieldsV1"), "f:metadata"), &map).as_object()
-        });
-        let written: HashSet<_> =
-            written.flatten().filter_map(|(key, _)| key.strip_prefix("f:")).collect();
-        keys.all(|key| written.contains(key))
-    }
-
-    /// Whether `kubectl debug --copy-to` creates it. Each other command of kubectl that creates pods
-    /// adds its own name to the field manager's, or applies.
-    pub(crate) fn is_debug_copy(&self) -> bool {
-        let managers: Vec<Value> = self
-            .metadata
-            .as_ref()
-            .map(|metadata| metadata.managed_fields.read())
-            .unwrap_or_default();
-        matches!(&*managers, [only] if field(only, "operation") == "Update"
-            && ["kubectl", "kubectl.exe"].iter().any(|name| field(only, "manager") == name))
+        managed_fields::lack_volume(managers, &token.name).then_some(&*token.name)
     }
 
     /// The service account that it names, by the field or by the field's older spelling.
@@ -176,7 +140,7 @@ pub(crate) struct Metadata<'a> {
     pub(crate) labels: Option<Pairs<'a>>,
     pub(crate) annotations: Option<Pairs<'a>>,
     pub(crate) owner_references: Raw<'a>,
-    managed_fields: Raw<'a>,
+    managed_fields: Option<Vec<Manager<'a>>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

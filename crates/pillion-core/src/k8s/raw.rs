@@ -1,4 +1,5 @@
-//! A field of a pod that is kept as text, and parsed only if a rule needs it.
+//! A field of a pod that is kept as text, and parsed only if a rule needs it. The parser passes over
+//! such a field twice, so a large one is better ignored or read with a type.
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;

@@ -24,7 +24,7 @@ impl<'a> Source<'a> {
         serde_json::from_str(self.text_at(&[])?).ok()
     }
 
-    fn text_at(self, keys: &[&str]) -> Option<&'a str> {
+    pub(super) fn text_at(self, keys: &[&str]) -> Option<&'a str> {
         let mut reader = serde_json::Deserializer::from_str(self.json);
         Some(Descent(&[self.path, keys].concat()).deserialize(&mut reader).ok()??.get())
     }

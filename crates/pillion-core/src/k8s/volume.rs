@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::pod::Text;
@@ -53,15 +53,22 @@ impl<'de: 'a, 'a> Visitor<'de> for Volume<'a> {
                 self.name = map.next_value()?;
                 continue;
             }
-            let source: Raw<'_> = map.next_value()?;
-            self.storage = match &*key {
-                _ if !source.is_set() => self.storage,
-                "emptyDir" if source.mentions(r#""Memory""#) => Storage::Memory,
-                "emptyDir" => Storage::Scratch,
-                "hostPath" => Storage::HostPath,
-                "persistentVolumeClaim" | "ephemeral" => Storage::Claim,
-                _ => Storage::Other,
+            let storage = if *key == *"emptyDir" {
+                let source: Raw<'_> = map.next_value()?;
+                let is_in_memory = source.mentions(r#""Memory""#);
+                source.is_set().then_some(if is_in_memory {
+                    Storage::Memory
+                } else {
+                    Storage::Scratch
+                })
+            } else {
+                map.next_value::<Option<IgnoredAny>>()?.map(|_| match &*key {
+                    "hostPath" => Storage::HostPath,
+                    "persistentVolumeClaim" | "ephemeral" => Storage::Claim,
+                    _ => Storage::Other,
+                })
             };
+            self.storage = storage.unwrap_or(self.storage);
         }
         Ok(self)
     }

@@ -17,6 +17,7 @@ use prometheus::{
     TextEncoder, histogram_opts, opts,
 };
 
+use super::gauge_family::Families;
 use super::outages::Outages;
 use super::unreadable::Unreadable;
 use super::vault_metrics::VaultMetrics;
@@ -35,14 +36,14 @@ pub(crate) struct Metrics {
     pub(crate) leader: IntGauge,
     pub(crate) rollout_steps: IntCounterVec,
     pub(crate) planning: Histogram,
-    pub(crate) set_pods: IntGaugeVec,
-    pub(crate) set_conditions: IntGaugeVec,
+    pub(crate) set_pods: Families,
+    pub(crate) set_conditions: Families,
     findings: IntCounterVec,
     warned_pods: IntCounter,
     refusals: IntCounterVec,
     pub(crate) panics: IntCounter,
-    pub(crate) pods: IntGaugeVec,
-    pub(crate) provided_objects: IntGaugeVec,
+    pub(crate) pods: Families,
+    pub(crate) provided_objects: Families,
     pub(crate) provided_writes: IntCounterVec,
     /// Every watch reports here, as it does to `sources_up`.
     pub(crate) unreadable: Arc<Unreadable>,
@@ -105,17 +106,17 @@ impl Metrics {
                 IntCounterVec::new(steps, &["sidecarset", "step", "result"])?,
             )?,
             planning: add(&registry, Histogram::with_opts(planning)?)?,
-            set_pods: add(&registry, IntGaugeVec::new(set_pods, &["sidecarset", "state"])?)?,
+            set_pods: add(&registry, Families::new(set_pods, &["sidecarset", "state"])?)?,
             set_conditions: add(
                 &registry,
-                IntGaugeVec::new(conditions, &["sidecarset", "condition", "reason"])?,
+                Families::new(conditions, &["sidecarset", "condition", "reason"])?,
             )?,
             findings: add(&registry, IntCounterVec::new(findings, &["sidecar", "finding"])?)?,
             panics: add(&registry, IntCounter::with_opts(panics)?)?,
             warned_pods: add(&registry, IntCounter::with_opts(warned_pods)?)?,
             refusals: add(&registry, IntCounterVec::new(refusals, &["reason", "requested"])?)?,
-            pods: add(&registry, IntGaugeVec::new(pods, &["sidecar", "state"])?)?,
-            provided_objects: add(&registry, IntGaugeVec::new(provided, &["kind", "state"])?)?,
+            pods: add(&registry, Families::new(pods, &["sidecar", "state"])?)?,
+            provided_objects: add(&registry, Families::new(provided, &["kind", "state"])?)?,
             provided_writes: add(
                 &registry,
                 IntCounterVec::new(writes, &["kind", "step", "result"])?,

@@ -1,7 +1,8 @@
-//! What every part of the server uses: its options, metrics, tasks and shutdown.
+//! What every part of the server uses: its options, log, metrics, tasks and shutdown.
 
 pub(crate) mod error;
 pub(crate) mod gauge_family;
+pub(crate) mod log;
 pub(crate) mod metrics;
 pub(crate) mod options;
 pub(crate) mod outages;

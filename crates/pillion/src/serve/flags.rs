@@ -17,7 +17,6 @@ use pillion_server::{CertificateFiles, Options, Telemetry, TlsPolicy, VaultK8s};
 
 use super::certificate_flags::{CertificateFlags, parse_object_name};
 use super::dependency_flags::{DependencyFlags, Permitted};
-use super::logging;
 use crate::injection_flags::InjectionFlags;
 use crate::vault_flags::ADDRESSES;
 
@@ -55,7 +54,7 @@ pub(crate) struct Flags {
 
     /// [default: text on a terminal, json elsewhere]
     #[arg(long, value_name = "FORMAT", help_heading = "Logging")]
-    pub(super) log_format: Option<logging::Format>,
+    pub(super) log_format: Option<LogFormat>,
 }
 
 #[derive(Args)]
@@ -176,6 +175,12 @@ struct Sources {
     /// The API server's address, instead of the kubeconfig's
     #[arg(long, value_name = "URL")]
     master_url: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum LogFormat {
+    Json,
+    Text,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -17,7 +17,6 @@ use pillion_yaml::text::Quoted;
 
 use super::certificate_flags::{CA_LIFETIME, LEAF_LIFETIME};
 use super::flags::usual_shutdown_delay;
-use super::logging::{self, Format};
 use crate::Verdict;
 
 /// Vault's chart makes it, for replicas to share their certificate.
@@ -161,7 +160,7 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
         ),
     };
     let is_json = flags.text("log-format").is_some_and(|format| format == "json");
-    logging::start(verbosity, Some(if is_json { Format::Json } else { Format::Text }));
+    pillion_server::start_log(verbosity, is_json);
     pillion_server::serve(flags.options()?)?;
     Ok(Verdict::Success)
 }

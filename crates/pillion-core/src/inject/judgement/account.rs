@@ -5,6 +5,7 @@ use pillion_yaml::text::Quoted;
 
 use super::{Case, Verdicts};
 use crate::inject::draft::Draft;
+use crate::k8s::managed_fields::ManagedFields;
 use crate::k8s::pod::{PROJECTED_TOKEN, Pod};
 
 fn account<'p>(pod: &'p Pod<'_>) -> &'p str {
@@ -29,10 +30,10 @@ pub(super) fn mount_token(case: &Case<'_>, draft: &mut Draft<'_>, _: &mut Verdic
 /// What the pod's author asked for is answered in the first round. A request or a label that another
 /// webhook added may have come after that.
 fn may_be_last_round(case: &Case<'_>) -> bool {
-    let pod = case.before;
+    let (pod, written) = (case.before, ManagedFields::of(case.context.target.source));
     let requests = case.context.settings.keys.requests();
-    !pod.author_wrote("annotations", requests.filter(|key| pod.annotation(key).is_some()))
-        || !pod.author_wrote("labels", pod.labels().map(|(key, _)| key))
+    !written.list("annotations", requests.filter(|key| pod.annotation(key).is_some()))
+        || !written.list("labels", pod.labels().map(|(key, _)| key))
 }
 
 /// The API server copies an account's pull secrets only into a pod that has none. A webhook sees the

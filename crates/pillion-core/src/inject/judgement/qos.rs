@@ -18,11 +18,10 @@ pub(super) fn keep_class(case: &Case<'_>, _: &Pod<'_>, verdicts: &mut Verdicts) 
         !container.is_guaranteed
             && (Sizing(field(&container.declared, "resources")).has_compute() || !has_defaults())
     };
-    let mut lowering = case.added().filter(|(_, container)| lowers(container)).peekable();
-    if lowering.peek().is_none() || !is_guaranteed_by_containers(case) {
+    if case.added().all(|(_, own)| own.is_guaranteed) || !is_guaranteed_by_containers(case) {
         return;
     }
-    for (newcomer, container) in lowering {
+    for (newcomer, container) in case.added().filter(|(_, container)| lowers(container)) {
         let name = Quoted(&container.name);
         verdicts.remark(newcomer, format_args!(
             "container {name} lowers the pod's QoS class from Guaranteed to Burstable; make its requests equal its limits, for both cpu and memory"

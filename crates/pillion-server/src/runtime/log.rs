@@ -1,19 +1,13 @@
 //! Sets up the server's log, on standard error.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
-use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Format {
-    Json,
-    Text,
-}
-
-pub(super) fn start(verbosity: u8, format: Option<Format>) {
+/// Call it once, before [`serve`](crate::serve).
+pub fn start_log(verbosity: u8, is_json: bool) {
     let level = match verbosity {
         0 => Level::WARN,
         1 | 2 => Level::INFO,
@@ -27,8 +21,9 @@ pub(super) fn start(verbosity: u8, format: Option<Format>) {
         .with_writer(io::stderr)
         .with_target(false)
         .log_internal_errors(false);
-    match format.unwrap_or(if io::stderr().is_terminal() { Format::Text } else { Format::Json }) {
-        Format::Json => registry.with(lines.json().flatten_event(true)).init(),
-        Format::Text => registry.with(lines).init(),
+    if is_json {
+        registry.with(lines.json().flatten_event(true)).init();
+    } else {
+        registry.with(lines).init();
     }
 }
