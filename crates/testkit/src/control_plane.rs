@@ -38,12 +38,7 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts one, and waits until pods can be created in the namespace `default`.
     pub fn start() -> Result<Self> {
-        Self::start_with(&Certificate::new()?)
-    }
-
-    /// The same, with the API server's certificate given.
-    pub fn start_with(certificate: &Certificate) -> Result<Self> {
-        Self::start_in(certificate, Binaries::obtain()?, |_| Ok(None))
+        Self::start_in(&Certificate::new()?, Binaries::obtain()?, |_| Ok(None))
     }
 
     /// `sandbox` is given the cluster's folder.

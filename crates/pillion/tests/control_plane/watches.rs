@@ -134,8 +134,11 @@ fn serving_goes_on_while_the_api_server_is_down_and_catches_up_afterwards() {
 
 #[test]
 fn an_api_server_whose_certificate_is_its_own_ca_is_trusted_as_kubectl_trusts_it() {
-    let cluster = ControlPlane::start_with(&Certificate::own_ca().unwrap()).unwrap();
+    let cluster = ControlPlane::start().unwrap();
     define(&cluster, "a", "a");
+    // The API server reloads its certificate, and the kubeconfig names the CA's file.
+    Certificate::own_ca().unwrap().write_to(&cluster.path("")).unwrap();
+    wait_until("the new certificate", || Ok(cluster.run("get --raw=/livez").is_ok())).unwrap();
     let server = serve(&cluster.kubeconfig(), &[]);
     server.wait_until_ready().unwrap();
     assert_eq!(served_image(&server, "a").unwrap(), "a");
