@@ -27,8 +27,8 @@ pub(crate) fn soak(rounds: u16, seed: u64) -> Result<()> {
 fn run_with(mut tests: Command, args: &[String]) -> Result<()> {
     tests.args(["test", "--workspace", "--locked", "--no-fail-fast", QUICK_FEATURES]);
     if env::var_os(THREADS).is_none() {
-        // A test with a cluster spends about half of its time waiting.
-        tests.env(THREADS, (thread::available_parallelism()?.get() * 2).to_string());
+        // A test with a cluster spends more than half of its time waiting.
+        tests.env(THREADS, (thread::available_parallelism()?.get() * 5 / 2).to_string());
     }
     let mut skipped = Vec::new();
     let mut skip = |tier, reason: anyhow::Error| {
