@@ -11,23 +11,9 @@ use crate::objects::{Item, Pages};
 /// Bounds the memory that a namespace's objects of one kind can take.
 const MAX_BYTES: usize = 128 << 10;
 
-/// Returns those that can be read. Quotas cannot be judged without the LimitRanges' defaults, so
-/// they are left out too if those cannot be read.
-pub(crate) async fn read(client: &Client, namespace: &str) -> Vec<Value> {
-    read_or_say(client, namespace).await.0
-}
-
-/// `None` unless all can be read.
-pub async fn read_all(client: &Client, namespace: &str) -> Option<Vec<Value>> {
-    let (policies, gap) = read_or_say(client, namespace).await;
-    gap.is_none().then_some(policies)
-}
-
-/// Those that can be read, with what that leaves unchecked.
-pub(crate) async fn read_or_say(
-    client: &Client,
-    namespace: &str,
-) -> (Vec<Value>, Option<&'static str>) {
+/// Returns those that can be read, and what that leaves unchecked. Quotas cannot be judged without
+/// the LimitRanges' defaults, so they are left out too if those cannot be read.
+pub async fn read(client: &Client, namespace: &str) -> (Vec<Value>, Option<&'static str>) {
     let Some(ranges) = list(client, namespace, "LimitRange", "limitranges").await else {
         return (
             Vec::new(),

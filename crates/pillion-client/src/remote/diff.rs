@@ -43,7 +43,7 @@ impl Remote {
                 ),
             }
             let reads = stream::iter(sites).map(|(namespace, site)| async {
-                let (policies, gap) = policies::read_or_say(&self.client, &namespace).await;
+                let (policies, gap) = policies::read(&self.client, &namespace).await;
                 (Site { namespace, policies, ..site }, gap)
             });
             let (sites, unread): (_, Vec<_>) = reads.buffered(REQUESTS_AT_ONCE).unzip().await;

@@ -165,7 +165,7 @@ impl Remote {
             subject
                 .surroundings
                 .extend(namespace.map(|namespace| Holder::of("Namespace", &json!(namespace))));
-            subject.policies = policies::read(client, &subject.namespace).await;
+            subject.policies = policies::read(client, &subject.namespace).await.0;
             let mut explanation: Explanation =
                 installation.endpoint.post("/explain", &subject).await?;
             let needs = explanation.sidecars.iter_mut().flat_map(|sidecar| &mut sidecar.needs);

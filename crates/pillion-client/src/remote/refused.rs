@@ -68,7 +68,7 @@ impl Remote {
                 if let Some(known) = by_namespace.get(&subject.namespace) {
                     subject.policies.clone_from(known);
                 } else {
-                    subject.policies = policies::read(&self.client, &subject.namespace).await;
+                    subject.policies = policies::read(&self.client, &subject.namespace).await.0;
                     by_namespace.insert(subject.namespace.clone(), subject.policies.clone());
                 }
             }

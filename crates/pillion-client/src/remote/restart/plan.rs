@@ -117,7 +117,7 @@ impl Restarter<'_> {
         old: &Value,
     ) -> Result<(Replacement, bool), Reason> {
         let namespace = at(old, "/metadata/namespace").as_str().unwrap_or_default();
-        let (policies, gap) = policies::read_or_say(&self.remote.client, namespace).await;
+        let (policies, gap) = policies::read(&self.remote.client, namespace).await;
         self.gaps.borrow_mut().extend(gap.map(str::to_owned));
         let question: Question = owners
             .question(old, policies)

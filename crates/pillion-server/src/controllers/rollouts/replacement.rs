@@ -22,7 +22,7 @@ impl Controller<'_> {
             Err(OwnerError::UnknownKind(_)) => return None,
             Err(error) => return Some(spared(error.to_string())),
         };
-        let Some(policies) = policies::read_all(self.client, namespace).await else {
+        let (policies, None) = policies::read(self.client, namespace).await else {
             return Some(unforeseen(
                 "Pillion cannot list its namespace's limitranges and resourcequotas",
             ));
