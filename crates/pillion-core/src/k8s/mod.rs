@@ -11,6 +11,7 @@ pub mod namespace;
 pub mod observed;
 pub mod owners;
 pub mod pod;
+pub mod port_clash;
 pub mod quantity;
 pub(crate) mod raw;
 pub mod references;

@@ -92,6 +92,7 @@ pub struct ContainerSpec {
 pub struct ContainerPort {
     pub name: String,
     pub container_port: i32,
+    protocol: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -142,6 +143,11 @@ impl ContainerSpec {
     pub fn source_of(entry: &serde_json::Value) -> Option<Dependency> {
         let source = Source::deserialize(entry).ok()?;
         source.references().next().map(|(kind, reference)| reference.to(kind))
+    }
+
+    pub(crate) fn tcp_ports(&self) -> impl Iterator<Item = i32> {
+        let tcp = self.ports.iter().filter(|port| matches!(&*port.protocol, "" | "TCP"));
+        tcp.map(|port| port.container_port)
     }
 
     /// The ports that its probes name by number.

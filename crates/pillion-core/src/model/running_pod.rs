@@ -16,6 +16,7 @@ use super::record::Record;
 use crate::k8s::dependency::{Dependency, Kind};
 use crate::k8s::observed::{PodSpec, PodStatus, seconds, share};
 use crate::k8s::pod::{self, List, MIRROR_ANNOTATION, Metadata, Text};
+use crate::k8s::port_clash::PortClash;
 use crate::k8s::references::{ContainerSpec, Volume};
 use crate::k8s::syntax::DNS_SUBDOMAIN;
 
@@ -64,6 +65,7 @@ pub struct RunningPod {
     pub(super) containers: Arc<[Box<str>]>,
     /// The containers that the kubelet cannot run, each with its reason.
     pub(crate) failures: Box<[Pair]>,
+    pub port_clash: Option<Box<PortClash>>,
     pub is_instrumented: bool,
     pub(crate) is_pending: bool,
     pub is_terminating: bool,
@@ -121,6 +123,7 @@ impl RunningPod {
             awaited: if status.phase == "Pending" { awaited(spec).into() } else { Arc::default() },
             containers: containers.map(|container| container.name.as_str().into()).collect(),
             failures: failures.collect(),
+            port_clash: PortClash::find(spec, status).map(Box::new),
             is_instrumented: [
                 (List::InitContainers, &spec.init_containers),
                 (List::Containers, &spec.containers),

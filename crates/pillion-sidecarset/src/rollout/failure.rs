@@ -34,6 +34,12 @@ impl Pod {
         is_recent: impl Fn(i64) -> bool,
         clock: &Clock,
     ) -> Option<String> {
+        if let Some(clash) = self.port_clash_of(recorded)
+            && clash.restarts >= START_UP_RESTARTS
+            && is_recent(clash.exited_at)
+        {
+            return Some(clash.to_string());
+        }
         let works = |container: &&Container| container.slot.is_none_or(|slot| slot.is_working);
         self.containers_of(recorded).filter(works).find_map(|container| {
             let what = match (&container.run, container.failure.as_deref()) {

@@ -278,14 +278,15 @@ impl Pod {
     }
 
     /// Whether one of the sidecar's containers has failed, as opposed to still starting or
-    /// stopping.
+    /// stopping, or holds another container's port.
     pub(super) fn has_failed_in(&self, recorded: &RecordedSidecar, clock: &Clock) -> bool {
         let is_late = self.is_late(recorded, clock);
-        self.containers_of(recorded).any(|container| {
-            container.is_broken()
-                && (is_late || container.run != Run::Unready)
-                && self.trouble(recorded, container, clock).is_some()
-        })
+        self.port_clash_of(recorded).is_some()
+            || self.containers_of(recorded).any(|container| {
+                container.is_broken()
+                    && (is_late || container.run != Run::Unready)
+                    && self.trouble(recorded, container, clock).is_some()
+            })
     }
 
     pub(super) fn is_broken_in(&self, recorded: &RecordedSidecar) -> bool {

@@ -10,6 +10,7 @@ use pillion_core::k8s::observed::{
     ContainerState, ContainerStatus, PodSpec, PodStatus, seconds, share,
 };
 use pillion_core::k8s::pod::{List, runs_to_completion};
+use pillion_core::k8s::port_clash::PortClash;
 use pillion_core::k8s::references::ContainerSpec;
 use pillion_core::k8s::service::Port;
 use pillion_core::k8s::sizing::Size;
@@ -35,8 +36,6 @@ const LONGEST_GRACE_SECONDS: i64 = 600;
 pub(super) const USUAL_RESTART_SECONDS: i64 = 30 + KUBELET_SECONDS;
 const PULL_ERRORS: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
-/// A container that exits sooner may only have been waiting for its application.
-const BRIEF_SECONDS: i64 = 10;
 
 /// A running pod, with the health of its sidecars' containers.
 #[derive(Debug, Clone, PartialEq)]
@@ -305,6 +304,11 @@ impl Pod {
         self.containers.iter().find(|container| *container.name == *name)
     }
 
+    /// The port that a sidecar keeps from another container, if any.
+    pub(super) fn port_clash_of(&self, recorded: &RecordedSidecar) -> Option<&PortClash> {
+        self.port_clash.as_deref().filter(|clash| clash.is_caused_by(|name| recorded.owns(name)))
+    }
+
     pub(super) fn containers_of<'a>(
         &'a self,
         recorded: &'a RecordedSidecar,
@@ -403,13 +407,11 @@ impl Failure {
             status.last_state.get("terminated"),
         ];
         let end = ends.into_iter().flatten().find(is_error)?;
-        let at = seconds(end.finished_at.as_ref());
-        let was_brief = at.saturating_sub(seconds(end.started_at.as_ref())) < BRIEF_SECONDS;
         Some(Self::Exited {
             id: end.container_id.as_str().into(),
-            at,
+            at: seconds(end.finished_at.as_ref()),
             code: end.exit_code,
-            was_brief,
+            was_brief: end.was_brief(),
         })
     }
 }

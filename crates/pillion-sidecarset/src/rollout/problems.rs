@@ -65,6 +65,9 @@ fn failing(member: &Member<'_>, _: &Fit<'_>) -> Option<String> {
     if down.is_unschedulable && member.has_vacancy() {
         return Some("the scheduler finds no node for it".to_owned());
     }
+    if let Some(clash) = down.port_clash_of(member.recorded) {
+        return Some(clash.to_string());
+    }
     down.containers_of(member.recorded).find_map(|container| {
         let trouble = down.trouble(member.recorded, container, member.clock)?;
         Some(format!("container {} {trouble}", container.name))

@@ -94,3 +94,42 @@ fn no_pod_is_evicted_into_a_full_quota_and_a_deleted_namespace_owes_no_replaceme
     // It fits once the old pod has gone.
     assert_holds(&cluster.roll_out(&set("60Mi")), "Complete: 1 of 1 pod");
 }
+
+#[test]
+fn a_sidecar_that_takes_the_applications_port_and_only_probes_it_is_rolled_back() {
+    let serve = |port: u16| json!(["httpd", "-f", "-p", port.to_string()]);
+    let set = |port: u16| {
+        let probe = json!({"tcpSocket": {"port": port}, "periodSeconds": 1});
+        let container = json!({"name": "side", "image": image("1"), "command": serve(port), "readinessProbe": probe});
+        let spec = json!({"containers": [container], "updateStrategy": {"recreate": "Evict"}});
+        sidecar_set("side", "", &spec)
+    };
+    let cluster = Cluster::start();
+    cluster.install(&json!({"replicas": 1}));
+    wait_until("the set", || Ok(cluster.apply(&set(9090)).is_ok())).unwrap();
+    cluster.rollout("status side --timeout=2m").text().unwrap();
+    // The application starts more slowly than the sidecar, and so loses the port.
+    let command = json!([
+        "sh",
+        "-c",
+        "until netstat -ltn | grep -q LISTEN; do sleep 0.1; done; exec httpd -f -p 8080"
+    ]);
+    let probe = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
+    let app = json!({"name": "app", "image": APP, "command": command, "ports": [{"containerPort": 8080}], "readinessProbe": probe});
+    let pod = json!({"spec": {"terminationGracePeriodSeconds": 1, "containers": [app]}});
+    cluster.apply(&deployment("shop", &pod, 2)).unwrap();
+    cluster.run("expose deployment shop --port=8080").unwrap();
+    let wait_for_both =
+        "wait sidecarset/side --for=jsonpath={.status.updatedReadyPods}=2 --timeout=2m";
+    cluster.run(wait_for_both).unwrap();
+    cluster.pillion("status").text().unwrap();
+
+    cluster.apply(&set(8080)).unwrap();
+    let clash = r#"container "side" is ready on port 8080, and container "app", which uses"#;
+    wait_until("a blocked pod", || Ok(cluster.pillion("status").stdout.contains(clash))).unwrap();
+    let status = cluster.rollout("status side --timeout=3m").stdout;
+    let last = status.lines().last().unwrap();
+    assert_holds(last, "RolledBack: 2 of 2 pods");
+    assert_holds(last, clash);
+    cluster.run(wait_for_both).unwrap();
+}

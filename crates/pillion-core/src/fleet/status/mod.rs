@@ -251,6 +251,9 @@ impl Assessor<'_> {
                 "container {container} waits for {dependency}, but namespace {namespace} has none; create it there, or recreate the pod"
             ));
         }
+        if let Some(clash) = pod.port_clash.as_ref().filter(|clash| clash.is_caused_by(&owns)) {
+            return Some(format!("{clash}; move one of them"));
+        }
         let (container, failure) = pod.failures.iter().find(|(container, _)| owns(container))?;
         Some(format!("container {} does not run: {failure}", Quoted(container)))
     }

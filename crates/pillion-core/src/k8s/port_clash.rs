@@ -1,0 +1,143 @@
+//! A port clash that admission cannot see, because a container names the port only in a probe.
+//!
+//! A probe may be meant for another container. But a container that is ready while that one is down
+//! answers the probe itself.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use pillion_yaml::text::Quoted;
+use serde::{Deserialize, Serialize};
+
+use super::observed::{ContainerState, ContainerStatus, PodSpec, PodStatus, seconds};
+use super::references::ContainerSpec;
+
+/// A container that exits at its start, while another one is ready on its port.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PortClash {
+    holder: String,
+    failing: String,
+    port: i32,
+    /// When the failing container last exited, in Unix seconds.
+    pub exited_at: i64,
+    pub restarts: u32,
+}
+
+impl PortClash {
+    pub(crate) fn find(spec: &PodSpec, status: &PodStatus) -> Option<Self> {
+        let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
+        statuses().find_map(exit_at_start)?;
+        let statuses: HashMap<_, _> = statuses().map(|own| (&own.name, own)).collect();
+        let containers = (spec.init_containers.iter().chain(&spec.containers))
+            .filter_map(|container| Some((container, *statuses.get(&container.name)?)));
+        let mut holders = HashMap::new();
+        for (container, status) in containers.clone().filter(|(_, status)| status.ready) {
+            let Some(running) = status.state.get("running") else { continue };
+            let holder = (&container.name, seconds(running.started_at.as_ref()));
+            let ports = container.tcp_ports().chain(container.probed_ports());
+            holders.extend(ports.map(|port| (port, holder)));
+        }
+        containers.into_iter().find_map(|(container, status)| {
+            let exited_at = seconds(exit_at_start(status)?.finished_at.as_ref());
+            needed_ports(container).find_map(|port| {
+                let (holder, _) = holders.get(&port).filter(|(_, since)| *since <= exited_at)?;
+                let (holder, failing) = ((*holder).clone(), container.name.clone());
+                Some(Self { holder, failing, port, exited_at, restarts: status.restart_count })
+            })
+        })
+    }
+
+    /// Whether one of a sidecar's containers holds the port against a container that is not its own.
+    pub fn is_caused_by(&self, owns: impl Fn(&str) -> bool) -> bool {
+        owns(&self.holder) && !owns(&self.failing)
+    }
+}
+
+impl fmt::Display for PortClash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (holder, failing, port) = (Quoted(&self.holder), Quoted(&self.failing), self.port);
+        write!(
+            f,
+            "container {holder} is ready on port {port}, and container {failing}, which uses that port too, exits at its start"
+        )
+    }
+}
+
+/// How a container that is down ended, if that was with an error and soon after its start.
+fn exit_at_start(status: &ContainerStatus) -> Option<&ContainerState> {
+    let end = status.state.get("terminated").or(status.last_state.get("terminated"))?;
+    (!status.state.contains_key("running") && end.exit_code != 0 && end.was_brief()).then_some(end)
+}
+
+/// A container that declares its ports and probes another one means its proxy's.
+fn needed_ports(container: &ContainerSpec) -> impl Iterator<Item = i32> {
+    container.tcp_ports().chain(container.probed_ports().filter(|_| container.ports.is_empty()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn declares(port: u16) -> Value {
+        json!({"ports": [{"containerPort": port}]})
+    }
+
+    fn probes(port: u16) -> Value {
+        json!({"readinessProbe": {"httpGet": {"port": port}}})
+    }
+
+    /// The application has exited at its start and the sidecar is ready, unless `changes` to their
+    /// statuses say otherwise.
+    fn is_found(mut containers: [Value; 2], changes: &Value) -> bool {
+        let time = |second: u8| format!("2026-01-01T00:00:{second}Z");
+        let end = json!({"exitCode": 1, "startedAt": time(40), "finishedAt": time(41)});
+        let mut statuses = json!({
+            "app": {"name": "app", "state": {"waiting": {}}, "lastState": {"terminated": end}},
+            "side": {"name": "side", "ready": true, "state": {"running": {"startedAt": time(30)}}},
+        });
+        json_patch::merge(&mut statuses, changes);
+        for (container, name) in containers.iter_mut().zip(["app", "side"]) {
+            json_patch::merge(container, &json!({"name": name}));
+        }
+        let statuses: Vec<_> = statuses.as_object().unwrap().values().collect();
+        let spec = PodSpec::deserialize(json!({"containers": containers})).unwrap();
+        let status = PodStatus::deserialize(json!({"containerStatuses": statuses})).unwrap();
+        PortClash::find(&spec, &status).is_some_and(|it| it.is_caused_by(|name| name == "side"))
+    }
+
+    #[test]
+    fn both_containers_must_be_known_to_use_the_port() {
+        let through_proxy =
+            json!({"ports": [{"containerPort": 81}], "livenessProbe": {"grpc": {"port": 80}}});
+        let udp = json!({"ports": [{"containerPort": 80, "protocol": "UDP"}]});
+        for (app, side, clashes) in [
+            (declares(80), probes(80), true),
+            (probes(80), declares(80), true),
+            (probes(80), probes(80), true),
+            (declares(80), probes(81), false),
+            (json!({}), probes(80), false),
+            (through_proxy, declares(80), false),
+            (udp, probes(80), false),
+        ] {
+            assert_eq!(is_found([app.clone(), side.clone()], &json!({})), clashes, "{app} {side}");
+        }
+    }
+
+    #[test]
+    fn an_application_that_fails_of_itself_is_not_blamed_on_the_sidecar() {
+        let ended = |end: Value| json!({"app": {"lastState": {"terminated": end}}});
+        for changes in [
+            // Its probe is meant for the application.
+            json!({"side": {"ready": false}}),
+            json!({"side": {"state": {"running": {"startedAt": "2026-01-01T00:00:50Z"}}}}),
+            json!({"app": {"state": {"waiting": null, "running": {}}}}),
+            ended(json!({"exitCode": 0})),
+            ended(json!({"startedAt": "2026-01-01T00:00:20Z"})),
+        ] {
+            assert!(!is_found([declares(80), probes(80)], &changes), "{changes}");
+        }
+    }
+}
