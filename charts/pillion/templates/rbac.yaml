@@ -118,6 +118,12 @@ subjects:
 - apiGroups: [""]
   resources: [limitranges, resourcequotas]
   verbs: [list]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [get]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [get]
 {{- end }}
 {{- $telemetry := include "pillion.telemetry" . | fromJson }}
 {{- if $telemetry.enabled }}

@@ -1,6 +1,7 @@
 //! Talks to a cluster: `cluster` connects, and `remote` is what commands ask with the user's permissions.
 
 pub mod any_object;
+pub mod classes;
 pub mod cluster;
 pub mod core_api;
 pub mod objects;

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::any_object::AnyObject;
+use crate::classes::{self, Unread};
 use crate::cluster::{self, MANAGER};
 use crate::workloads;
 
@@ -77,6 +78,11 @@ impl Owners {
                 || at(deployment, "/status/observedGeneration")
                     != at(deployment, "/metadata/generation")
         })
+    }
+
+    /// Why the pod's replacement would be refused, if its template names a class that is gone.
+    pub async fn missing_class(&self, client: &Client) -> Result<Option<String>, Unread> {
+        classes::refusal(client, &Subject::of(&self.controller, "").unwrap_or_default().pod).await
     }
 
     /// `policies` are those of the pod's namespace.

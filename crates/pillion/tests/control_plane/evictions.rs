@@ -8,7 +8,9 @@ use crate::sidecar_sets::with_crd;
 use crate::support::*;
 use crate::{install, kubectl};
 
-const WORKLOADS: [&str; 3] = ["account", "config", "sound"];
+/// Each but the last loses what its name says.
+const WORKLOADS: [&str; 7] =
+    ["account", "config", "limit", "priority", "quota", "runtime", "sound"];
 
 /// A new argument needs a new pod.
 fn set(argument: &str) -> Value {
@@ -27,6 +29,46 @@ fn arguments(cluster: &ControlPlane) -> Value {
     pods["items"].as_array().unwrap().iter().map(argument).collect()
 }
 
+/// With an object of each kind that has its name, and a claim of the storage class of that name.
+fn add_workload(cluster: &ControlPlane, name: &str) {
+    for mut object in [
+        json!({"apiVersion": "v1", "kind": "ConfigMap"}),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount"}),
+        json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1}),
+        json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc"}),
+    ] {
+        object["metadata"]["name"] = name.into();
+        cluster.apply(&object).unwrap();
+    }
+    let mut template = pod("");
+    let spec = &mut template["spec"];
+    for key in ["serviceAccountName", "priorityClassName", "runtimeClassName"] {
+        spec[key] = name.into();
+    }
+    let absent = json!({"configMapRef": {"name": "absent", "optional": true}});
+    spec["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": name}}, absent]);
+    let requests = json!({"storage": if name == "limit" { "3Gi" } else { "2Gi" }});
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": name, "resources": {"requests": requests}});
+    spec["volumes"] =
+        json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
+    cluster.apply(&deployment(name, &template, 1)).unwrap();
+}
+
+/// The sound workload's claim fits exactly, once its old one has gone.
+fn limit_storage(cluster: &ControlPlane) {
+    let key = |class: &str| format!("{class}.storageclass.storage.k8s.io/requests.storage");
+    let quota = json!({"hard": {key("quota"): "1Gi", key("sound"): "2Gi"}});
+    let range = json!({"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "2Gi"}}]});
+    for (kind, spec) in [("ResourceQuota", quota), ("LimitRange", range)] {
+        let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "storage"}, "spec": spec});
+        cluster.apply(&object).unwrap();
+    }
+    wait_until("the quota's use", || {
+        Ok(cluster.get("resourcequota storage")?["status"]["used"][key("sound")] == "2Gi")
+    })
+    .unwrap();
+}
+
 #[track_caller]
 fn wait_for_problem(cluster: &ControlPlane, text: &str) {
     let status = || cluster.get("sidecarset side").unwrap()["status"].to_string();
@@ -34,7 +76,7 @@ fn wait_for_problem(cluster: &ControlPlane, text: &str) {
 }
 
 #[test]
-fn a_pod_stays_if_its_replacement_cannot_be_checked_or_lacks_an_object_of_its_own() {
+fn a_pod_stays_if_its_replacement_cannot_be_checked_or_would_lack_something_of_its_own() {
     let cluster = with_crd();
     let kubeconfig = cluster.service_account("pillion").unwrap();
     let groups = all_in(&["apps", "coordination.k8s.io", "pillion.dev", "policy"]);
@@ -51,29 +93,41 @@ fn a_pod_stays_if_its_replacement_cannot_be_checked_or_lacks_an_object_of_its_ow
     let server = install(&cluster, &kubeconfig, &[]);
     wait_until("the set", || Ok(served_image(&server, "side").is_some())).unwrap();
     for name in WORKLOADS {
-        for kind in ["ConfigMap", "ServiceAccount"] {
-            let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
-            cluster.apply(&object).unwrap();
-        }
-        let mut template = pod("");
-        template["spec"]["serviceAccountName"] = name.into();
-        let absent = json!({"configMapRef": {"name": "absent", "optional": true}});
-        template["spec"]["containers"][0]["envFrom"] =
-            json!([{"configMapRef": {"name": name}}, absent]);
-        cluster.apply(&deployment(name, &template, 1)).unwrap();
+        add_workload(&cluster, name);
     }
-    let untouched = json!(["first", "first", "first"]);
-    wait_until("the pods", || Ok(arguments(&cluster) == untouched)).unwrap();
-    kubectl(&cluster, "delete serviceaccount/account configmap/config");
+    let claims =
+        || cluster.get("persistentvolumeclaims").unwrap()["items"].as_array().unwrap().len();
+    wait_until("the pods and their claims", || Ok(claims() == WORKLOADS.len())).unwrap();
+    kubectl(&cluster, "delete sa/account cm/config priorityclass/priority runtimeclass/runtime");
+    limit_storage(&cluster);
+    let mut expected = WORKLOADS.map(|_| "first");
 
     cluster.apply(&set("second")).unwrap();
     wait_for_problem(&cluster, "Pillion cannot list its namespace's limitranges");
-    assert_eq!(arguments(&cluster), untouched);
-
     grant(&cluster, "pillion", "policies", &all_in(&[""]));
     cluster.apply(&set("third")).unwrap();
-    wait_for_problem(&cluster, r#"would not start: it needs ServiceAccount \"account\""#);
-    wait_for_problem(&cluster, r#"would not start: it needs ConfigMap \"config\""#);
-    let expected = json!(["first", "first", "third"]);
-    wait_until("the sound pod's replacement", || Ok(arguments(&cluster) == expected)).unwrap();
+    wait_for_problem(&cluster, "cannot read its PriorityClass: 403");
+    assert_eq!(arguments(&cluster), json!(expected));
+
+    grant(&cluster, "pillion", "classes", &all_in(&["node.k8s.io", "scheduling.k8s.io"]));
+    cluster.apply(&set("fourth")).unwrap();
+    for problem in [
+        r#"would not start: it needs ServiceAccount \"account\""#,
+        r#"would not start: it needs ConfigMap \"config\""#,
+        r#"would be refused: PriorityClass \"priority\" does not exist"#,
+        r#"would be refused: RuntimeClass \"runtime\" does not exist"#,
+        r#"LimitRange \"storage\" refuses the claim of volume \"data\", because it has a limit of 3Gi"#,
+        r#"ResourceQuota \"storage\" refuses the claim of volume \"data\", because the pod needs 2Gi"#,
+    ] {
+        wait_for_problem(&cluster, problem);
+    }
+    expected[6] = "fourth";
+    wait_until("the sound pod's replacement", || Ok(arguments(&cluster) == json!(expected)))
+        .unwrap();
+
+    // Kubernetes agrees: it refuses these replacements, or their claims.
+    kubectl(&cluster, "delete pods --selector=app!=sound");
+    for refusal in ["exceeded quota: storage", "maximum storage usage", "no PriorityClass"] {
+        wait_until(refusal, || Ok(cluster.get("events")?.to_string().contains(refusal))).unwrap();
+    }
 }

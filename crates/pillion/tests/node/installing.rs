@@ -115,6 +115,7 @@ fn rendered_manifests_apply_without_helm_and_show_no_drift() {
     };
     assert!(may("update secret/pillion-ca -n pillion"));
     assert!(may("list limitranges -n default") && may("list resourcequotas -n default"));
+    assert!(may("get priorityclasses") && may("get runtimeclasses"));
     for action in [
         "list secrets -n pillion",
         "get secret/other -n pillion",

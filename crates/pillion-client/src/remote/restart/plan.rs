@@ -134,8 +134,9 @@ impl Restarter<'_> {
                 let statuses: Vec<_> =
                     endpoint.post("/standings", &running).await.map_err(other)?;
                 (new.pod, new.statuses) = (pod, statuses.into_iter().next().unwrap_or_default());
-                new.eviction_refusals.clear();
-                new.restart_refusals.retain(|own| own.by == Refuser::ResourceQuota);
+                new.eviction_refusals.retain(|own| own.volume.is_some());
+                new.restart_refusals
+                    .retain(|own| own.by == Refuser::ResourceQuota || own.volume.is_some());
             }
             // The prediction knows what the old pod frees.
             DryRun::Refused(why) if exceeds_quota(&why) && gap.is_none() => {
@@ -146,6 +147,9 @@ impl Restarter<'_> {
             DryRun::Refused(why) => return Err(Reason::Refused(why)),
             DryRun::Impossible(_) => {
                 self.gaps.borrow_mut().insert(NO_DRY_RUN.to_owned());
+                if let Ok(Some(why)) = owners.missing_class(&self.remote.client).await {
+                    return Err(Reason::Refused(why));
+                }
             }
         }
         let is_as_predicted = is_predicted_stale || !is_stale(&new);

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::amounts::{self, Amounts, Resources, ZERO, spell};
+use super::claims::Claim;
 use crate::k8s::json::{field, items, set, text};
 use crate::k8s::pod::List;
 use crate::model::sidecar::is_native;
@@ -20,6 +21,7 @@ pub(super) struct Demand<'a> {
     pub(super) of_containers: Resources,
     /// That, overruled by what it states for the pod as a whole.
     pub(super) total: Resources,
+    pub(super) claims: Vec<Claim<'a>>,
 }
 
 pub(super) struct Container<'a> {
@@ -70,7 +72,14 @@ impl<'a> Demand<'a> {
         let mut total = pod_level.clone();
         total.fill_from(&of_containers);
         amounts::fill(&mut total.requests, &pod_level.limits);
-        Some(Self { spec, containers, pod_level, of_containers, total })
+        Some(Self {
+            spec,
+            containers,
+            pod_level,
+            of_containers,
+            total,
+            claims: Claim::all_in(spec),
+        })
     }
 
     /// What a quota charges: the total, and the runtime's overhead on what has an amount.

@@ -16,6 +16,7 @@ pub(super) struct LimitRange {
     pub(super) defaults: Resources,
     for_containers: Bounds,
     for_pods: Bounds,
+    for_claims: Bounds,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -47,6 +48,7 @@ impl LimitRange {
                     range.for_containers = Bounds { min, max, ratio };
                 }
                 "Pod" => range.for_pods = Bounds { min, max, ratio },
+                "PersistentVolumeClaim" => range.for_claims = Bounds { min, max, ..<_>::default() },
                 _ => {}
             }
         }
@@ -55,7 +57,7 @@ impl LimitRange {
 
     /// About how many amounts it holds.
     pub(super) fn size(&self) -> usize {
-        let bounds = [&self.for_containers, &self.for_pods];
+        let bounds = [&self.for_containers, &self.for_pods, &self.for_claims];
         let all = bounds.into_iter().flat_map(|Bounds { min, max, ratio }| [min, max, ratio]);
         1 + self.defaults.requests.len() + all.map(Amounts::len).sum::<usize>()
     }
@@ -65,6 +67,7 @@ impl LimitRange {
             by: Refuser::LimitRange,
             object: self.name.clone(),
             container: container.map(str::to_owned),
+            volume: None,
             resource: Some(resource.to_owned()),
             cause: format!("{} {fault}", container.map_or("the pod", |_| "it")),
             fix: FIX,
@@ -79,6 +82,14 @@ impl LimitRange {
         let mut faults = self.for_pods.faults(&demand.total);
         faults.extend(self.unfit_default_requests(demand));
         violations.extend(faults.into_iter().map(|fault| violation(None, fault)));
+        for claim in &demand.claims {
+            let faults = self.for_claims.faults(&claim.resources).into_iter();
+            violations.extend(faults.map(|fault| Violation {
+                container: None,
+                volume: Some(claim.volume.to_owned()),
+                ..violation(Some(claim.volume), fault)
+            }));
+        }
         violations
     }
 

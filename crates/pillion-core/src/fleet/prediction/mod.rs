@@ -3,6 +3,7 @@
 //! `check`, `explain`, `status`, `diff`, `restart` and evictions all use this one pure function.
 
 mod amounts;
+mod claims;
 mod demand;
 mod limit_range;
 mod quota;

@@ -45,8 +45,14 @@ impl Quota {
     /// What `count` such pods take of each thing that it meters.
     fn share_of(&self, demand: &Demand<'_>, count: i128) -> Amounts {
         let (resources, is_covered) = (demand.with_overhead(), self.covers(demand));
+        let mut claimed = Amounts::new();
+        // A quota that has scopes covers no claim.
+        for claim in demand.claims.iter().filter(|_| self.scopes.is_empty()) {
+            amounts::join(&mut claimed, &claim.share, i128::saturating_add);
+        }
         let share = |name: &String| {
-            let amount = metered(name, &resources).filter(|amount| *amount > ZERO)?;
+            let amount = claimed.get(name).copied().or(metered(name, &resources));
+            let amount = amount.filter(|amount| *amount > ZERO)?;
             Some((name.clone(), Quantity(amount.0.saturating_mul(count))))
         };
         self.hard.keys().filter(|_| is_covered).filter_map(share).collect()
@@ -81,6 +87,7 @@ impl Quota {
             by: Refuser::ResourceQuota,
             object: self.name.clone(),
             container: Some(container.name.to_owned()),
+            volume: None,
             resource: None,
             cause: format!("it states no {}", lacking.join(", ")),
             fix: "give it resources, or the namespace a LimitRange with defaults",
@@ -107,10 +114,12 @@ impl Quota {
             (needed > free).then(|| {
                 let [needed, free, hard] = [needed, free, hard].map(|amount| spell(&name, amount));
                 let resource = name.strip_prefix("requests.").or(name.strip_prefix("limits."));
+                let claim = demand.claims.iter().rfind(|claim| claim.share.contains_key(&name));
                 Violation {
                     by: Refuser::ResourceQuota,
                     object: self.name.clone(),
                     container: None,
+                    volume: claim.map(|claim| claim.volume.to_owned()),
                     resource: Some(resource.unwrap_or(&name).to_owned()),
                     cause: format!("{who} {needed} of {name}, with {free} of {hard} free"),
                     fix: "raise the quota, or lower the sidecar's resources",

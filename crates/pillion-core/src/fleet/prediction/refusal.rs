@@ -30,6 +30,9 @@ pub struct Refusal {
     pub object: Option<String>,
     /// The container at fault, unless it is the pod as a whole.
     pub container: Option<String>,
+    /// The `ephemeral` volume whose claim is refused. A dry run of the pod does not show that.
+    #[serde(default)]
+    pub volume: Option<String>,
     /// The defined sidecars that are its cause.
     pub sidecars: Vec<String>,
     /// All of that, for people.
@@ -39,7 +42,7 @@ pub struct Refusal {
 impl Refusal {
     /// One that names no object and no container.
     pub fn new(by: Refuser, sidecars: Vec<String>, message: String) -> Self {
-        Self { by, object: None, container: None, sidecars, message }
+        Self { by, object: None, container: None, volume: None, sidecars, message }
     }
 
     pub(super) fn of_engine(outcome: &Outcome) -> Option<Self> {
@@ -54,6 +57,7 @@ pub(super) struct Violation {
     pub(super) by: Refuser,
     pub(super) object: String,
     pub(super) container: Option<String>,
+    pub(super) volume: Option<String>,
     /// As a container names it.
     pub(super) resource: Option<String>,
     /// What follows "because".
@@ -65,8 +69,8 @@ pub(super) struct Violation {
 impl Violation {
     pub(super) fn of_pod_itself(self) -> Refusal {
         let message = self.sentence("");
-        let Self { by, object, container, .. } = self;
-        Refusal { by, object: Some(object), container, sidecars: Vec::new(), message }
+        let Self { by, object, container, volume, .. } = self;
+        Refusal { by, object: Some(object), container, volume, sidecars: Vec::new(), message }
     }
 
     pub(super) fn blaming(self, trial: &Trial<'_>) -> Refusal {
@@ -79,7 +83,8 @@ impl Violation {
                 self.causes(trial, &added).into_iter().unzip();
             sidecars.sort();
             sidecars.dedup();
-            let place = if self.container.is_some() { " in a pod" } else { "" };
+            let place =
+                if self.container.is_some() || self.volume.is_some() { " in a pod" } else { "" };
             (sidecars, format!("{place} with {}", parts.join(" and ")))
         };
         let message = format!("{}; {}", self.sentence(&whose), self.fix);
@@ -90,11 +95,12 @@ impl Violation {
     /// share as a sentence names it.
     fn causes(&self, trial: &Trial<'_>, added: &Record) -> Vec<(String, String)> {
         let mut causes = Vec::new();
+        let is_of_containers = self.by != Refuser::PodSecurity && self.volume.is_none();
         for (_, container) in containers(trial.injected) {
             let (name, stated) = (text(container, "name"), Resources::stated_by(container));
             let has_share =
                 self.resource.as_ref().is_some_and(|resource| stated.of(resource) != [None; 2]);
-            if let Some(owner) = added.owner_of(name).filter(|_| self.by != Refuser::PodSecurity) {
+            if let Some(owner) = added.owner_of(name).filter(|_| is_of_containers) {
                 let part = format!("container {} of sidecar {owner}", Quoted(name));
                 causes.push((has_share, owner.to_owned(), part));
             }
@@ -122,9 +128,10 @@ impl Violation {
             Refuser::ResourceQuota => format!("ResourceQuota {}", Quoted(&self.object)),
             _ => format!("the Pod Security level {}", self.object),
         };
-        let refused = match &self.container {
-            Some(name) => format!("container {}", Quoted(name)),
-            None => "the pod".to_owned(),
+        let refused = match (&self.container, &self.volume) {
+            (Some(name), _) => format!("container {}", Quoted(name)),
+            (_, Some(name)) => format!("the claim of volume {}", Quoted(name)),
+            _ => "the pod".to_owned(),
         };
         format!("{refuser} refuses {refused}{whose}, because {}", self.cause)
     }

@@ -43,6 +43,7 @@ pub(super) fn violations(pod: &Value, namespace: Option<&Namespace>) -> Vec<Viol
         by: Refuser::PodSecurity,
         object: standard.name().to_owned(),
         container: container.map(str::to_owned),
+        volume: None,
         resource: None,
         cause,
         fix: "change the sidecar, or the namespace's level",

@@ -27,6 +27,13 @@ impl Controller<'_> {
                 "Pillion cannot list its namespace's limitranges and resourcequotas",
             ));
         };
+        match owners.missing_class(self.client).await {
+            Ok(None) => {}
+            Ok(Some(why)) => {
+                return Some(spared(format!("its replacement would be refused: {why}")));
+            }
+            Err(error) => return Some(unforeseen(&error.to_string())),
+        }
         let Question { subject, rolling, .. } = owners.question(pod, policies)?;
         let new = match self.context.examine(subject, |case| case.replacement(pod, rolling)).await {
             Ok(new) => new,
