@@ -80,14 +80,19 @@ impl Owners {
         })
     }
 
+    /// What its controller would send to the API server.
+    pub(crate) fn template(&self) -> Option<Subject> {
+        Subject::of(&self.controller, "")
+    }
+
     /// Why the pod's replacement would be refused, if its template names a class that is gone.
     pub async fn missing_class(&self, client: &Client) -> Result<Option<String>, Unread> {
-        classes::refusal(client, &Subject::of(&self.controller, "").unwrap_or_default().pod).await
+        classes::refusal(client, &self.template().unwrap_or_default().pod).await
     }
 
     /// `policies` are those of the pod's namespace.
     pub fn question(&self, pod: &Value, policies: Vec<Value>) -> Option<Question> {
-        let mut subject = Subject { policies, ..Subject::of(&self.controller, "")? };
+        let mut subject = Subject { policies, ..self.template()? };
         let (kind, name) =
             (text(self.workload().0, "kind"), text(field(self.workload().0, "metadata"), "name"));
         subject.object = format!("{kind}/{name}");

@@ -90,7 +90,7 @@ impl Case<'_> {
         let account = Dependency::new(Kind::ServiceAccount, &spec.service_account_name);
         let account = Some(account).filter(|own| !own.name.is_empty() && !own.is_built_in());
         // A claim cannot be deleted while it is in use, and a StatefulSet makes its own.
-        let missing = (awaited(&spec).into_iter().map(|(_, needed)| needed).chain(account))
+        let missing = (awaited("", &spec).into_iter().map(|(_, needed)| needed).chain(account))
             .filter(|needed| needed.kind != Kind::PersistentVolumeClaim)
             .find(|needed| objects.presence(namespace, needed).is_missing())?;
         Some(format!("it needs {missing}, but namespace {} has none", Quoted(namespace)))

@@ -9,9 +9,6 @@ use serde::Deserialize;
 use super::references::{ContainerSpec, Reference, Volume};
 use super::sizing::Size;
 
-/// A container that exits sooner has not got through its start.
-const BRIEF_SECONDS: i64 = 10;
-
 /// What is read of a pod's `spec`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -76,14 +73,6 @@ pub struct ContainerState {
     pub exit_code: i32,
     #[serde(rename = "containerID")]
     pub container_id: String,
-}
-
-impl ContainerState {
-    /// For a container that has ended: whether that was soon after its start.
-    pub fn was_brief(&self) -> bool {
-        let [start, end] = [&self.started_at, &self.finished_at].map(|time| seconds(time.as_ref()));
-        end.saturating_sub(start) < BRIEF_SECONDS
-    }
 }
 
 /// Unix seconds, or 0.

@@ -1,7 +1,7 @@
 //! A port clash that admission cannot see, because a container names the port only in a probe.
 //!
-//! A probe may be meant for another container. But a container that is ready while that one is down
-//! answers the probe itself.
+//! A probe may be meant for another container. But a container that stays ready while that one is
+//! down answers the probe itself.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -12,7 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::observed::{ContainerState, ContainerStatus, PodSpec, PodStatus, seconds};
 use super::references::ContainerSpec;
 
-/// A container that exits at its start, while another one is ready on its port.
+/// How long a kubelet may take to report a probe that has failed.
+const REPORT_SECONDS: i64 = 5;
+/// The kubelet waits this long only before it restarts a container that has failed again and again.
+const CRASH_LOOP_SECONDS: i64 = 30;
+
+/// A container that has exited with an error, while another one is ready on its port.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PortClash {
@@ -21,29 +26,34 @@ pub struct PortClash {
     port: i32,
     /// When the failing container last exited, in Unix seconds.
     pub exited_at: i64,
-    pub restarts: u32,
+    /// Until then, the holder may be about to turn unready, or the other to recover.
+    pub certain_at: i64,
 }
 
 impl PortClash {
     pub(crate) fn find(spec: &PodSpec, status: &PodStatus) -> Option<Self> {
         let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
-        statuses().find_map(exit_at_start)?;
+        statuses().find_map(failed_end)?;
         let statuses: HashMap<_, _> = statuses().map(|own| (&own.name, own)).collect();
         let containers = (spec.init_containers.iter().chain(&spec.containers))
             .filter_map(|container| Some((container, *statuses.get(&container.name)?)));
         let mut holders = HashMap::new();
         for (container, status) in containers.clone().filter(|(_, status)| status.ready) {
             let Some(running) = status.state.get("running") else { continue };
-            let holder = (&container.name, seconds(running.started_at.as_ref()));
-            let ports = container.tcp_ports().chain(container.probed_ports());
-            holders.extend(ports.map(|port| (port, holder)));
+            let since = seconds(running.started_at.as_ref());
+            let declared = container.tcp_ports().map(|port| (port, CRASH_LOOP_SECONDS));
+            for (port, wait) in declared.chain(container.watched_ports()) {
+                holders.insert(port, (&container.name, since, wait));
+            }
         }
         containers.into_iter().find_map(|(container, status)| {
-            let exited_at = seconds(exit_at_start(status)?.finished_at.as_ref());
+            let exited_at = seconds(failed_end(status)?.finished_at.as_ref());
             needed_ports(container).find_map(|port| {
-                let (holder, _) = holders.get(&port).filter(|(_, since)| *since <= exited_at)?;
+                let (holder, _, wait) =
+                    holders.get(&port).filter(|(_, since, _)| *since <= exited_at)?;
                 let (holder, failing) = ((*holder).clone(), container.name.clone());
-                Some(Self { holder, failing, port, exited_at, restarts: status.restart_count })
+                let certain_at = exited_at.saturating_add(wait + REPORT_SECONDS);
+                Some(Self { holder, failing, port, exited_at, certain_at })
             })
         })
     }
@@ -59,15 +69,15 @@ impl fmt::Display for PortClash {
         let (holder, failing, port) = (Quoted(&self.holder), Quoted(&self.failing), self.port);
         write!(
             f,
-            "container {holder} is ready on port {port}, and container {failing}, which uses that port too, exits at its start"
+            "container {holder} is ready on port {port}, and container {failing}, which uses that port too, has failed"
         )
     }
 }
 
-/// How a container that is down ended, if that was with an error and soon after its start.
-fn exit_at_start(status: &ContainerStatus) -> Option<&ContainerState> {
+/// How a container that is down ended, if that was with an error.
+fn failed_end(status: &ContainerStatus) -> Option<&ContainerState> {
     let end = status.state.get("terminated").or(status.last_state.get("terminated"))?;
-    (!status.state.contains_key("running") && end.exit_code != 0 && end.was_brief()).then_some(end)
+    (!status.state.contains_key("running") && end.exit_code != 0).then_some(end)
 }
 
 /// A container that declares its ports and probes another one means its proxy's.
@@ -89,9 +99,9 @@ mod tests {
         json!({"readinessProbe": {"httpGet": {"port": port}}})
     }
 
-    /// The application has exited at its start and the sidecar is ready, unless `changes` to their
-    /// statuses say otherwise.
-    fn is_found(mut containers: [Value; 2], changes: &Value) -> bool {
+    /// The application has exited and the sidecar is ready, unless `changes` to their
+    /// statuses say otherwise. Gives the seconds after which the sidecar is blamed.
+    fn wait(mut containers: [Value; 2], changes: &Value) -> Option<i64> {
         let time = |second: u8| format!("2026-01-01T00:00:{second}Z");
         let end = json!({"exitCode": 1, "startedAt": time(40), "finishedAt": time(41)});
         let mut statuses = json!({
@@ -105,39 +115,41 @@ mod tests {
         let statuses: Vec<_> = statuses.as_object().unwrap().values().collect();
         let spec = PodSpec::deserialize(json!({"containers": containers})).unwrap();
         let status = PodStatus::deserialize(json!({"containerStatuses": statuses})).unwrap();
-        PortClash::find(&spec, &status).is_some_and(|it| it.is_caused_by(|name| name == "side"))
+        let clash = PortClash::find(&spec, &status)?;
+        clash.is_caused_by(|name| name == "side").then_some(clash.certain_at - clash.exited_at)
     }
 
     #[test]
     fn both_containers_must_be_known_to_use_the_port() {
         let through_proxy =
             json!({"ports": [{"containerPort": 81}], "livenessProbe": {"grpc": {"port": 80}}});
+        let patient = json!({"livenessProbe": {"grpc": {"port": 80}, "periodSeconds": 2, "failureThreshold": 30}});
         let udp = json!({"ports": [{"containerPort": 80, "protocol": "UDP"}]});
-        for (app, side, clashes) in [
-            (declares(80), probes(80), true),
-            (probes(80), declares(80), true),
-            (probes(80), probes(80), true),
-            (declares(80), probes(81), false),
-            (json!({}), probes(80), false),
-            (through_proxy, declares(80), false),
-            (udp, probes(80), false),
+        for (app, side, seconds) in [
+            (declares(80), probes(80), Some(35)),
+            (probes(80), declares(80), Some(35)),
+            (probes(80), probes(80), Some(35)),
+            (declares(80), patient, Some(65)),
+            (declares(80), json!({"startupProbe": {"tcpSocket": {"port": 80}}}), None),
+            (declares(80), probes(81), None),
+            (json!({}), probes(80), None),
+            (through_proxy, declares(80), None),
+            (udp, probes(80), None),
         ] {
-            assert_eq!(is_found([app.clone(), side.clone()], &json!({})), clashes, "{app} {side}");
+            assert_eq!(wait([app.clone(), side.clone()], &json!({})), seconds, "{app} {side}");
         }
     }
 
     #[test]
     fn an_application_that_fails_of_itself_is_not_blamed_on_the_sidecar() {
-        let ended = |end: Value| json!({"app": {"lastState": {"terminated": end}}});
         for changes in [
             // Its probe is meant for the application.
             json!({"side": {"ready": false}}),
             json!({"side": {"state": {"running": {"startedAt": "2026-01-01T00:00:50Z"}}}}),
             json!({"app": {"state": {"waiting": null, "running": {}}}}),
-            ended(json!({"exitCode": 0})),
-            ended(json!({"startedAt": "2026-01-01T00:00:20Z"})),
+            json!({"app": {"lastState": {"terminated": {"exitCode": 0}}}}),
         ] {
-            assert!(!is_found([declares(80), probes(80)], &changes), "{changes}");
+            assert_eq!(wait([declares(80), probes(80)], &changes), None, "{changes}");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::dependency::{Dependency, Kind};
 use super::sizing::Size;
@@ -31,6 +32,7 @@ pub struct Volume {
     #[serde(alias = "azureFile")]
     secret: Option<Reference>,
     persistent_volume_claim: Option<Reference>,
+    ephemeral: Option<IgnoredAny>,
     projected: Projected,
     /// A volume has one source, so these share a field.
     #[serde(rename = "csi", alias = "cephfs", alias = "cinder", alias = "flexVolume")]
@@ -102,8 +104,11 @@ struct RestartRule {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Probe {
+    period_seconds: Option<i32>,
+    timeout_seconds: Option<i32>,
+    failure_threshold: Option<i32>,
     /// A probe has one handler, so these share a field.
     #[serde(rename = "httpGet", alias = "tcpSocket", alias = "grpc")]
     handler: Handler,
@@ -115,7 +120,22 @@ struct Handler {
     port: Option<IntOrString>,
 }
 
+impl Probe {
+    fn port(&self) -> Option<i32> {
+        match self.handler.port {
+            Some(IntOrString::Int(number)) => Some(number),
+            _ => None,
+        }
+    }
+}
+
 impl Volume {
+    /// The claim that Kubernetes makes for an `ephemeral` volume of this pod.
+    pub(crate) fn own_claim(&self, pod: &str) -> Option<Dependency> {
+        let name = self.ephemeral.map(|_| format!("{pod}-{}", self.name))?;
+        Some(Dependency::new(Kind::PersistentVolumeClaim, &name))
+    }
+
     pub fn references(&self) -> impl Iterator<Item = Found<'_>> {
         named([
             (Kind::ConfigMap, &self.config_map),
@@ -153,9 +173,18 @@ impl ContainerSpec {
     /// The ports that its probes name by number.
     pub fn probed_ports(&self) -> impl Iterator<Item = i32> {
         let probes = [&self.readiness_probe, &self.liveness_probe, &self.startup_probe];
-        probes.into_iter().filter_map(|probe| match probe.handler.port {
-            Some(IntOrString::Int(number)) => Some(number),
-            _ => None,
+        probes.into_iter().filter_map(Probe::port)
+    }
+
+    /// Those that are probed for as long as it runs, each with the seconds that its probe takes to fail.
+    pub(crate) fn watched_ports(&self) -> impl Iterator<Item = (i32, i64)> {
+        [&self.liveness_probe, &self.readiness_probe].into_iter().filter_map(|probe| {
+            let attempt =
+                probe.period_seconds.unwrap_or(10).max(probe.timeout_seconds.unwrap_or(1));
+            Some((
+                probe.port()?,
+                attempt.saturating_mul(probe.failure_threshold.unwrap_or(3)).into(),
+            ))
         })
     }
 

@@ -120,7 +120,11 @@ impl RunningPod {
             return Self { is_oversized: true, ..named };
         }
         Self {
-            awaited: if status.phase == "Pending" { awaited(spec).into() } else { Arc::default() },
+            awaited: if status.phase == "Pending" {
+                awaited(&pod.name, spec).into()
+            } else {
+                Arc::default()
+            },
             containers: containers.map(|container| container.name.as_str().into()).collect(),
             failures: failures.collect(),
             port_clash: PortClash::find(spec, status).map(Box::new),
@@ -261,21 +265,18 @@ fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
 }
 
 /// What each container cannot start without.
-pub(crate) fn awaited(spec: &PodSpec) -> Vec<(Box<str>, Dependency)> {
+pub(crate) fn awaited(pod: &str, spec: &PodSpec) -> Vec<(Box<str>, Dependency)> {
     let volumes: HashMap<_, _> =
         spec.volumes.iter().map(|volume| (&*volume.name, volume)).collect();
     let of_container = |container: &'_ ContainerSpec| {
         let mounted: IndexSet<_> = container.used_volumes().collect();
-        let of_volumes = mounted
-            .iter()
-            .filter_map(|name| volumes.get(name).copied())
-            .flat_map(Volume::references);
-        (of_volumes.chain(container.references()))
-            .filter(|(_, reference)| {
-                !reference.optional && DNS_SUBDOMAIN.check(&reference.name).is_ok()
-            })
-            .map(|(kind, reference)| (container.name.as_str().into(), reference.to(kind)))
-            .filter(|(_, dependency): &(_, Dependency)| !dependency.is_built_in())
+        let mounted = mounted.iter().filter_map(|name| volumes.get(name).copied());
+        (mounted.clone().flat_map(Volume::references).chain(container.references()))
+            .filter(|(_, reference)| !reference.optional)
+            .map(|(kind, reference)| reference.to(kind))
+            .chain(mounted.filter_map(|volume| volume.own_claim(pod)))
+            .filter(|needed| DNS_SUBDOMAIN.check(&needed.name).is_ok() && !needed.is_built_in())
+            .map(|needed| (container.name.as_str().into(), needed))
             .collect::<IndexSet<_>>()
     };
     spec.init_containers

@@ -34,8 +34,7 @@ impl Pod {
         is_recent: impl Fn(i64) -> bool,
         clock: &Clock,
     ) -> Option<String> {
-        if let Some(clash) = self.port_clash_of(recorded)
-            && clash.restarts >= START_UP_RESTARTS
+        if let Some(clash) = self.clash(recorded, clock)
             && is_recent(clash.exited_at)
         {
             return Some(clash.to_string());

@@ -29,7 +29,7 @@ impl FirstStart {
                 pod.stage >= Stage::Running || pod.containers_of(recorded).any(is_ready);
             if pod.ready_since.is_some()
                 || has_started
-                    && pod.port_clash_of(recorded).is_none()
+                    && pod.suspected_clash(recorded).is_none()
                     && pod.containers_of(recorded).all(|own| is_ready(own) || is_init(own))
             {
                 return Self { has_ready_sidecar: true, ..Self::default() };

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use pillion_core::k8s::pod::List;
+use pillion_core::k8s::port_clash::PortClash;
 
 use super::clock::Clock;
 use super::pod::{Container, Pod, RecordedSidecar, Run};
@@ -169,7 +170,8 @@ impl Pod {
             };
             since.is_some_and(|since| clock.has_reached(after(since, TRIAL_SECONDS)))
         };
-        self.ready_since.is_some()
+        // An application that the sidecar breaks is ready for a moment at each of its restarts.
+        self.ready_since.is_some_and(|since| clock.has_reached(after(since, TRIAL_SECONDS)))
             && self.containers_of(recorded).filter(|container| !container.is_idle()).all(has_lasted)
     }
 
@@ -277,11 +279,15 @@ impl Pod {
         Some(format!("looks ready, but {cause}; if it stays so, it is trusted from {until}"))
     }
 
+    pub(super) fn clash(&self, recorded: &RecordedSidecar, clock: &Clock) -> Option<&PortClash> {
+        self.suspected_clash(recorded).filter(|clash| clock.has_reached(clash.certain_at))
+    }
+
     /// Whether one of the sidecar's containers has failed, as opposed to still starting or
     /// stopping, or holds another container's port.
     pub(super) fn has_failed_in(&self, recorded: &RecordedSidecar, clock: &Clock) -> bool {
         let is_late = self.is_late(recorded, clock);
-        self.port_clash_of(recorded).is_some()
+        self.clash(recorded, clock).is_some()
             || self.containers_of(recorded).any(|container| {
                 container.is_broken()
                     && (is_late || container.run != Run::Unready)

@@ -36,6 +36,8 @@ const LONGEST_GRACE_SECONDS: i64 = 600;
 pub(super) const USUAL_RESTART_SECONDS: i64 = 30 + KUBELET_SECONDS;
 const PULL_ERRORS: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+/// A container that exits sooner may only have been waiting for its application.
+const BRIEF_SECONDS: i64 = 10;
 
 /// A running pod, with the health of its sidecars' containers.
 #[derive(Debug, Clone, PartialEq)]
@@ -304,8 +306,8 @@ impl Pod {
         self.containers.iter().find(|container| *container.name == *name)
     }
 
-    /// The port that a sidecar keeps from another container, if any.
-    pub(super) fn port_clash_of(&self, recorded: &RecordedSidecar) -> Option<&PortClash> {
+    /// A port that a sidecar seems to keep from another container.
+    pub(super) fn suspected_clash(&self, recorded: &RecordedSidecar) -> Option<&PortClash> {
         self.port_clash.as_deref().filter(|clash| clash.is_caused_by(|name| recorded.owns(name)))
     }
 
@@ -407,11 +409,13 @@ impl Failure {
             status.last_state.get("terminated"),
         ];
         let end = ends.into_iter().flatten().find(is_error)?;
+        let at = seconds(end.finished_at.as_ref());
+        let was_brief = at.saturating_sub(seconds(end.started_at.as_ref())) < BRIEF_SECONDS;
         Some(Self::Exited {
             id: end.container_id.as_str().into(),
-            at: seconds(end.finished_at.as_ref()),
+            at,
             code: end.exit_code,
-            was_brief: end.was_brief(),
+            was_brief,
         })
     }
 }

@@ -65,7 +65,7 @@ fn failing(member: &Member<'_>, _: &Fit<'_>) -> Option<String> {
     if down.is_unschedulable && member.has_vacancy() {
         return Some("the scheduler finds no node for it".to_owned());
     }
-    if let Some(clash) = down.port_clash_of(member.recorded) {
+    if let Some(clash) = down.clash(member.recorded, member.clock) {
         return Some(clash.to_string());
     }
     down.containers_of(member.recorded).find_map(|container| {

@@ -89,7 +89,9 @@ pub(crate) fn run(flags: &Flags) -> anyhow::Result<Verdict> {
             let pods = pods_of(subject, &remote, installation)?;
             // A cluster can exempt a pod from its namespace's rules, which only the dry run shows.
             if matches!(dry_run, Some(DryRun::Admitted(_))) {
-                explanation.refusals.retain(|refusal| refusal.by == Refuser::Pillion);
+                explanation
+                    .refusals
+                    .retain(|refusal| refusal.by == Refuser::Pillion || refusal.volume.is_some());
             }
             let faults = faults(&installation.overview, &explanation);
             let states = explanation.sidecars.iter().filter_map(|sidecar| sidecar.state);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{ControlPlane, wait_until};
 
-use crate::health::{all_in, grant};
+use crate::health::{all_in, grant, wait_for_answer};
 use crate::sidecar_sets::with_crd;
 use crate::support::*;
 use crate::{install, kubectl};
@@ -29,6 +29,12 @@ fn arguments(cluster: &ControlPlane) -> Value {
     pods["items"].as_array().unwrap().iter().map(argument).collect()
 }
 
+fn ephemeral(volume: &str, class: &str, size: &str) -> Value {
+    let resources = json!({"requests": {"storage": size}});
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": resources});
+    json!({"name": volume, "ephemeral": {"volumeClaimTemplate": {"spec": claim}}})
+}
+
 /// With an object of each kind that has its name, and a claim of the storage class of that name.
 fn add_workload(cluster: &ControlPlane, name: &str) {
     for mut object in [
@@ -47,10 +53,7 @@ fn add_workload(cluster: &ControlPlane, name: &str) {
     }
     let absent = json!({"configMapRef": {"name": "absent", "optional": true}});
     spec["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": name}}, absent]);
-    let requests = json!({"storage": if name == "limit" { "3Gi" } else { "2Gi" }});
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": name, "resources": {"requests": requests}});
-    spec["volumes"] =
-        json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
+    spec["volumes"] = json!([ephemeral("data", name, if name == "limit" { "3Gi" } else { "2Gi" })]);
     cluster.apply(&deployment(name, &template, 1)).unwrap();
 }
 
@@ -116,7 +119,7 @@ fn a_pod_stays_if_its_replacement_cannot_be_checked_or_would_lack_something_of_i
         r#"would not start: it needs ConfigMap \"config\""#,
         r#"would be refused: PriorityClass \"priority\" does not exist"#,
         r#"would be refused: RuntimeClass \"runtime\" does not exist"#,
-        r#"LimitRange \"storage\" refuses the claim of volume \"data\", because it has a limit of 3Gi"#,
+        r#"LimitRange \"storage\" refuses the claim of volume \"data\", because it requests 3Gi, and the maximum is 2Gi"#,
         r#"ResourceQuota \"storage\" refuses the claim of volume \"data\", because the pod needs 2Gi"#,
     ] {
         wait_for_problem(&cluster, problem);
@@ -130,4 +133,21 @@ fn a_pod_stays_if_its_replacement_cannot_be_checked_or_would_lack_something_of_i
     for refusal in ["exceeded quota: storage", "maximum storage usage", "no PriorityClass"] {
         wait_until(refusal, || Ok(cluster.get("events")?.to_string().contains(refusal))).unwrap();
     }
+    a_sidecars_own_claim_that_is_refused_fails_the_commands(&cluster);
+}
+
+fn a_sidecars_own_claim_that_is_refused_fails_the_commands(cluster: &ControlPlane) {
+    let mut set = set("fifth");
+    set["spec"]["containers"][0]["volumeMounts"] =
+        json!([{"name": "spool", "mountPath": "/spool"}]);
+    set["spec"]["volumes"] = json!([ephemeral("spool", "sound", "1Gi")]);
+    cluster.apply(&set).unwrap();
+    let refused = r#"refuses the claim of volume "spool" in a pod with sidecar side:latest"#;
+    let mut workload = deployment("new", &pod(""), 0);
+    cluster.apply(&workload).unwrap();
+    wait_for_answer(cluster, "explain deployment/new", 1, &[refused]);
+    workload["spec"]["replicas"] = 1.into();
+    cluster.apply(&workload).unwrap();
+    let blocked = r#"-spool", but namespace "default" has none; the pod's Events say why"#;
+    wait_for_answer(cluster, "status", 1, &["side:latest, blocked: 1 pod", blocked]);
 }

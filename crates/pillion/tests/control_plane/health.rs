@@ -24,7 +24,12 @@ fn apply(cluster: &ControlPlane, manifests: &str) {
 
 /// Waits until a command exits with `code` and says all of `parts`, and returns what it said.
 #[track_caller]
-fn wait_for_answer(cluster: &ControlPlane, command: &str, code: i32, parts: &[&str]) -> String {
+pub(crate) fn wait_for_answer(
+    cluster: &ControlPlane,
+    command: &str,
+    code: i32,
+    parts: &[&str],
+) -> String {
     let mut last = (0, String::new());
     let waited = wait_until(command, || {
         last = ask(cluster, command, "");

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::wait_until;
 
 use crate::cluster::*;
@@ -93,6 +93,40 @@ fn no_pod_is_evicted_into_a_full_quota_and_a_deleted_namespace_owes_no_replaceme
 
     // It fits once the old pod has gone.
     assert_holds(&cluster.roll_out(&set("60Mi")), "Complete: 1 of 1 pod");
+
+    let mut by_hand = set("100Mi");
+    by_hand["spec"]["updateStrategy"]["recreate"] = "Never".into();
+    restart_stops_when_its_replacements_have_filled_the_quota(&cluster, &by_hand);
+}
+
+/// Each pod grows from 124Mi to 164Mi. They lose a default class too, which stops none.
+fn restart_stops_when_its_replacements_have_filled_the_quota(cluster: &Cluster, set: &Value) {
+    cluster.add_namespace("queue", &json!({}));
+    cluster.run("create priorityclass usual --value=1 --global-default").unwrap();
+    wait_until("the default class", || {
+        Ok(cluster.admitted(&unannotated("queue"))?["spec"]["priorityClassName"] == "usual")
+    })
+    .unwrap();
+    let app = json!({"name": "app", "image": APP, "resources": {"limits": {"memory": "64Mi"}}});
+    let mut workload = deployment("shop", &json!({"spec": {"containers": [app]}}), 2);
+    (workload["kind"], workload["metadata"]["namespace"]) = ("StatefulSet".into(), "queue".into());
+    cluster.apply(&workload).unwrap();
+    cluster
+        .run("wait sidecarset/side --for=jsonpath={.status.updatedReadyPods}=3 --timeout=2m")
+        .unwrap();
+    cluster.run("delete priorityclass usual").unwrap();
+    cluster.run("create quota compute -n queue --hard=limits.memory=300Mi").unwrap();
+    cluster
+        .run("wait quota/compute -n queue --for=jsonpath={.status.used.limits\\.memory}=248Mi")
+        .unwrap();
+    assert_holds(&cluster.roll_out(set), "RecreationNeeded");
+
+    let restart = cluster.pillion("restart -n queue");
+    assert_holds(&restart.stderr, "stays, because its replacement would be refused: ResourceQuota");
+    let limits = "-o jsonpath={.items[*].spec.containers[0].resources.limits.memory}";
+    let limits = cluster.run(&format!("get pods -n queue {limits}")).unwrap();
+    assert_eq!((limits.matches("100Mi").count(), limits.matches("60Mi").count()), (1, 1));
+    assert_eq!(restart.code, Some(1));
 }
 
 #[test]
@@ -126,10 +160,24 @@ fn a_sidecar_that_takes_the_applications_port_and_only_probes_it_is_rolled_back(
 
     cluster.apply(&set(8080)).unwrap();
     let clash = r#"container "side" is ready on port 8080, and container "app", which uses"#;
-    wait_until("a blocked pod", || Ok(cluster.pillion("status").stdout.contains(clash))).unwrap();
     let status = cluster.rollout("status side --timeout=3m").stdout;
     let last = status.lines().last().unwrap();
     assert_holds(last, "RolledBack: 2 of 2 pods");
     assert_holds(last, clash);
     cluster.run(wait_for_both).unwrap();
+
+    // A first revision has no way back.
+    let mut first = set(8080);
+    first["metadata"]["name"] = "first".into();
+    first["spec"]["selector"]["matchLabels"]["app"] = "cart".into();
+    cluster.apply(&first).unwrap();
+    let mut cart = unannotated("default");
+    cart["metadata"]["labels"] = json!({"app": "cart"});
+    cluster.wait_for_images(&cart, &[&image("1"), APP]);
+    cluster.apply(&deployment("cart", &pod, 1)).unwrap();
+    wait_until("a blocked pod and a failed set", || {
+        let status = cluster.pillion("status").stdout;
+        Ok(status.contains("has failed; move one of them") && status.contains("first   Failed"))
+    })
+    .unwrap();
 }

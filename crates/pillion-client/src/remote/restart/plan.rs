@@ -24,6 +24,10 @@ fn other(cause: impl Display) -> Reason {
     Reason::Other(cause.to_string())
 }
 
+fn unread(error: &kube::Error) -> Reason {
+    other(format!("cannot read its pod: {}", cluster::describe(error)))
+}
+
 impl Restarter<'_> {
     pub(super) async fn plan_for(&self, outdated: &Outdated) -> Plan {
         let mut plan = Plan {
@@ -46,9 +50,7 @@ impl Restarter<'_> {
         let (client, keys) = (&self.remote.client, self.installation.keys());
         plan.sidecars = self.due_sidecars(pod)?;
         let old = workloads::pods(client, &pod.running.namespace).get(&pod.running.name).await;
-        let old = old
-            .map_err(|error| other(format!("cannot read its pod: {}", cluster::describe(&error))))?
-            .json;
+        let old = old.map_err(|error| unread(&error))?.json;
         let owners = Owners::of(client, &old).await.map_err(other)?;
         owners.unread.as_ref().map_or(Ok(()), |error| Err(other(error)))?;
         if owners.is_exempt(&keys) {
@@ -78,6 +80,17 @@ impl Restarter<'_> {
         let is_different = contents(&old, &keys) != contents(&new.pod, &keys);
         keep_improved(&mut plan.sidecars, &pod.statuses, &new, is_different)?;
         way
+    }
+
+    /// Whether a pod's replacement would still be admitted, now that others may have taken quota.
+    pub(super) async fn check_eviction(&self, pod: &RunningPod) -> Result<(), Reason> {
+        let client = &self.remote.client;
+        let old = workloads::pods(client, &pod.namespace).get_opt(&pod.name).await;
+        let Some(old) = old.map_err(|error| unread(&error))? else { return Ok(()) };
+        let owners = Owners::of(client, &old.json).await.map_err(other)?;
+        let (new, _) = self.replacement(&owners, &old.json).await?;
+        let refusal = new.eviction_refusals.into_iter().next();
+        refusal.map_or(Ok(()), |refusal| Err(Reason::Refused(refusal.message)))
     }
 
     /// Those that are out of date, and not held back on purpose.
@@ -126,7 +139,8 @@ impl Restarter<'_> {
         let mut new: Replacement = endpoint.post("/replacement", &question).await.map_err(other)?;
         let is_stale = |new: &Replacement| new.statuses.iter().any(|own| own.state == State::Stale);
         let is_predicted_stale = is_stale(&new);
-        match self.remote.try_pod(namespace, &question.subject.new_pod()).await {
+        match self.remote.try_pod(namespace, &owners.template().unwrap_or_default().new_pod()).await
+        {
             DryRun::Admitted(pod) => {
                 // Its status is `Pending`, as if it waited for the objects that are yet to be provided.
                 let pod = json!({"metadata": field(&pod, "metadata"), "spec": field(&pod, "spec")});

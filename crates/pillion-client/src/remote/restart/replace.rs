@@ -44,6 +44,8 @@ pub enum Failure {
     EndlessRollout,
     #[error("{0} is its only ready pod; --allow-downtime evicts it")]
     OnlyReadyPod(String),
+    #[error("{0} stays, because {1}")]
+    Spared(String, Reason),
     #[error("it has not recovered: {0}")]
     NotRecovered(String),
     #[error("its kind is not known")]
@@ -155,6 +157,8 @@ impl Job<'_> {
             {
                 return Err(Failure::OnlyReadyPod(pod.running.name.to_string()));
             }
+            let checked = self.restarter.check_eviction(&pod.running).await;
+            checked.map_err(|reason| Failure::Spared(pod.running.name.to_string(), reason))?;
             self.evict(&pod).await?;
             self.wait(&pods, false).await?;
         }

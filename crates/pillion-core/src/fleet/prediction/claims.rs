@@ -5,14 +5,14 @@ use serde_json::Value;
 
 use super::amounts::{Amounts, ONE, Resources, ZERO};
 use crate::k8s::json::{items, text};
+use crate::k8s::quantity::Quantity;
 
 /// Later volumes are not judged. A node attaches fewer than this.
 const MAX_CLAIMS: usize = 256;
 
 pub(super) struct Claim<'a> {
     pub(super) volume: &'a str,
-    /// Its request, which a LimitRange takes for its limit too.
-    pub(super) resources: Resources,
+    pub(super) storage: Quantity,
     /// What it takes of each thing that a quota can meter.
     pub(super) share: Amounts,
 }
@@ -33,8 +33,6 @@ impl<'a> Claim<'a> {
             share.insert(format!("{prefix}persistentvolumeclaims"), ONE);
             share.insert(format!("{prefix}requests.storage"), storage);
         }
-        let requests = Amounts::from([("storage".to_owned(), storage)]);
-        let resources = Resources { limits: requests.clone(), requests };
-        Some(Self { volume: text(volume, "name"), resources, share })
+        Some(Self { volume: text(volume, "name"), storage, share })
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::amounts::{self, Amounts, ONE, Resources, ZERO, spell};
+use super::claims::Claim;
 use super::demand::Demand;
 use super::refusal::{Refuser, Violation};
 use crate::k8s::json::{field, items, text};
@@ -82,15 +83,27 @@ impl LimitRange {
         let mut faults = self.for_pods.faults(&demand.total);
         faults.extend(self.unfit_default_requests(demand));
         violations.extend(faults.into_iter().map(|fault| violation(None, fault)));
-        for claim in &demand.claims {
-            let faults = self.for_claims.faults(&claim.resources).into_iter();
-            violations.extend(faults.map(|fault| Violation {
-                container: None,
-                volume: Some(claim.volume.to_owned()),
-                ..violation(Some(claim.volume), fault)
-            }));
-        }
+        violations.extend(demand.claims.iter().filter_map(|claim| self.claim_violation(claim)));
         violations
+    }
+
+    fn claim_violation(&self, claim: &Claim<'_>) -> Option<Violation> {
+        let Bounds { min, max, .. } = &self.for_claims;
+        let (name, bound) = match (min.get("storage"), max.get("storage")) {
+            (Some(min), _) if claim.storage < *min => ("minimum", min),
+            (_, Some(max)) if claim.storage > *max => ("maximum", max),
+            _ => return None,
+        };
+        let (request, bound) = (claim.storage.as_bytes(), bound.as_bytes());
+        Some(Violation {
+            by: Refuser::LimitRange,
+            object: self.name.clone(),
+            container: None,
+            volume: Some(claim.volume.to_owned()),
+            resource: None,
+            cause: format!("it requests {request}, and the {name} is {bound}"),
+            fix: "change the sidecar's volume, or the LimitRange",
+        })
     }
 
     /// The API server refuses a container whose default limit is below its request, or above its

@@ -122,7 +122,10 @@ impl Quota {
                     volume: claim.map(|claim| claim.volume.to_owned()),
                     resource: Some(resource.unwrap_or(&name).to_owned()),
                     cause: format!("{who} {needed} of {name}, with {free} of {hard} free"),
-                    fix: "raise the quota, or lower the sidecar's resources",
+                    fix: match claim {
+                        Some(_) => "raise the quota, or change the sidecar's volume",
+                        None => "raise the quota, or lower the sidecar's resources",
+                    },
                 }
             })
         };

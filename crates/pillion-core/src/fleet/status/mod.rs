@@ -8,6 +8,7 @@ mod params;
 mod shortage;
 
 use candidates::Candidate;
+use k8s_openapi::jiff::Timestamp;
 pub use overview::{Overview, RolloutSummary, Source, SourceState, Summary, Validity};
 use pillion_yaml::text::{Quoted, truncate};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ pub use shortage::lacks_pods;
 
 use super::stored_warnings::StoredWarnings;
 use crate::inject;
+use crate::k8s::dependency::Kind;
 use crate::model::catalog::{Catalog, Definition};
 use crate::model::context::{PodContext, Target};
 use crate::model::facts::Facts;
@@ -247,11 +249,20 @@ impl Assessor<'_> {
         let mut awaited = pod.awaited.iter().filter(|(container, _)| owns(container));
         if let Some((container, dependency)) = awaited.find(|(_, need)| pod.absent.contains(need)) {
             let (container, namespace) = (Quoted(container), Quoted(&pod.namespace));
+            let is_ephemeral = dependency.kind == Kind::PersistentVolumeClaim
+                && dependency.name.starts_with(&format!("{}-", pod.name));
+            let fix = if is_ephemeral {
+                "the pod's Events say why it is refused"
+            } else {
+                "create it there, or recreate the pod"
+            };
             return Some(format!(
-                "container {container} waits for {dependency}, but namespace {namespace} has none; create it there, or recreate the pod"
+                "container {container} waits for {dependency}, but namespace {namespace} has none; {fix}"
             ));
         }
-        if let Some(clash) = pod.port_clash.as_ref().filter(|clash| clash.is_caused_by(&owns)) {
+        if let Some(clash) = pod.port_clash.as_ref().filter(|clash| clash.is_caused_by(&owns))
+            && clash.certain_at <= Timestamp::now().as_second()
+        {
             return Some(format!("{clash}; move one of them"));
         }
         let (container, failure) = pod.failures.iter().find(|(container, _)| owns(container))?;
