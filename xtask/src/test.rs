@@ -11,6 +11,10 @@ use crate::dist::QUICK_FEATURES;
 /// The release archive that the node tier installs.
 const ARCHIVE: &str = "PILLION_ARCHIVE";
 const THREADS: &str = "RUST_TEST_THREADS";
+/// A busy Go program wakes a thread every 20 µs, which costs a cluster in a virtual machine a quarter
+/// of its CPU time. Every process of the tests inherits this setting, which lets its timers fire late.
+#[cfg(target_os = "linux")]
+const TIMER_SLACK_NANOSECONDS: u64 = 2_000_000;
 
 pub(crate) fn run(args: &[String]) -> Result<()> {
     run_with(crate::cargo::command(), args)
@@ -27,9 +31,11 @@ pub(crate) fn soak(rounds: u16, seed: u64) -> Result<()> {
 fn run_with(mut tests: Command, args: &[String]) -> Result<()> {
     tests.args(["test", "--workspace", "--locked", "--no-fail-fast", QUICK_FEATURES]);
     if env::var_os(THREADS).is_none() {
-        // A test with a cluster spends more than half of its time waiting.
-        tests.env(THREADS, (thread::available_parallelism()?.get() * 5 / 2).to_string());
+        // A test with a cluster spends two thirds of its time waiting.
+        tests.env(THREADS, (thread::available_parallelism()?.get() * 3).to_string());
     }
+    #[cfg(target_os = "linux")]
+    rustix::thread::set_current_timer_slack(std::num::NonZero::new(TIMER_SLACK_NANOSECONDS))?;
     let mut skipped = Vec::new();
     let mut skip = |tier, reason: anyhow::Error| {
         if env::var("CI").is_ok_and(|ci| ci == "true") {
