@@ -108,6 +108,24 @@ fn replacements_that_take_more_quota_come_one_at_a_time() {
 }
 
 #[test]
+fn a_replacement_that_is_ready_only_for_moments_ends_no_trial() {
+    let mut cluster = evicting(2);
+    cluster.failing.insert("0+".into(), "app".into());
+    cluster.failing.insert("1+".into(), "app".into());
+    cluster.change("side", |spec| spec["containers"][0]["args"] = json!(["new"]));
+    for _ in 0..5 {
+        cluster.run(10);
+        let failing = std::mem::take(&mut cluster.failing);
+        cluster.run(3);
+        cluster.failing = failing;
+    }
+    assert_eq!(cluster.disrupted().len(), 1);
+    cluster.failing.clear();
+    cluster.settle();
+    assert_eq!((cluster.disrupted().len(), cluster.reason()), (2, "Complete"));
+}
+
+#[test]
 fn a_pod_under_two_disruption_budgets_is_named_and_the_others_go_on() {
     let mut cluster = evicting(2);
     cluster.create("twice", &json!({"metadata": {"labels": {"twice": "yes"}}}));

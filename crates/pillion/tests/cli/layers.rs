@@ -19,6 +19,7 @@ const LAYERS: [(&str, &[&str]); 6] = [
             "set_api",
             "pod_object",
             "workloads",
+            "classes",
             "owners",
             "policies",
             "remote",
