@@ -186,14 +186,17 @@ fn action(plan: &Plan) -> &'static str {
     }
 }
 
+fn purpose(plan: &Plan) -> String {
+    let renewed = plan.sidecars.difference(&plan.removed).map(|name| format!("for {name}"));
+    let removed = plan.removed.iter().map(|name| format!("to remove {name}"));
+    renewed.chain(removed).collect::<Vec<_>>().join(", ")
+}
+
 fn table(plans: &[(Outdated, Plan)]) -> String {
     let row = |(outdated, plan): &(Outdated, Plan)| {
         let detail = match &plan.way {
             Ok(Way::Wait) => "its own rollout is replacing them".to_owned(),
-            Ok(_) => format!(
-                "for {}",
-                plan.sidecars.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
-            ),
+            Ok(_) => purpose(plan),
             Err(reason) => reason.to_string(),
         };
         [

@@ -127,6 +127,13 @@ fn restart_stops_when_its_replacements_have_filled_the_quota(cluster: &Cluster, 
     let limits = cluster.run(&format!("get pods -n queue {limits}")).unwrap();
     assert_eq!((limits.matches("100Mi").count(), limits.matches("60Mi").count()), (1, 1));
     assert_eq!(restart.code, Some(1));
+
+    cluster.run("delete sidecarset side").unwrap();
+    wait_until("a plan that says what it removes", || {
+        let plan = cluster.pillion("restart -n queue --dry-run").stdout;
+        Ok(plan.contains("evict    to remove side:latest"))
+    })
+    .unwrap();
 }
 
 #[test]

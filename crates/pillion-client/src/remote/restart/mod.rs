@@ -49,6 +49,8 @@ pub struct Plan {
     pub way: Result<Way, Reason>,
     /// The sidecars that it would bring up to date.
     pub sidecars: BTreeSet<String>,
+    /// The sidecars that its pods have, and that their replacements would not get.
+    pub removed: BTreeSet<String>,
     pub broken_services: Vec<BrokenService>,
     /// Whether the workload has all its pods, and they are ready.
     pub is_healthy: bool,

@@ -33,6 +33,7 @@ impl Restarter<'_> {
         let mut plan = Plan {
             way: Err(Reason::Job),
             sidecars: BTreeSet::new(),
+            removed: BTreeSet::new(),
             broken_services: Vec::new(),
             is_healthy: true,
             selector: String::new(),
@@ -77,8 +78,9 @@ impl Restarter<'_> {
         };
         plan.broken_services = self.broken_services(&old, &new.pod, &pod.running.namespace).await;
         plan.broken_services.first().map_or(Ok(()), |own| Err(Reason::Breaks(own.clone())))?;
-        let is_different = contents(&old, &keys) != contents(&new.pod, &keys);
-        keep_improved(&mut plan.sidecars, &pod.statuses, &new, is_different)?;
+        let [had, gets] = [&old, &new.pod].map(|own| contents(own, &keys));
+        keep_improved(&mut plan.sidecars, &pod.statuses, &new, had != gets)?;
+        plan.removed = had.into_keys().filter(|name| !gets.contains_key(name)).collect();
         way
     }
 
