@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Resource};
 use pillion_core::fleet::explain::{Availability, Explanation, Holder, Subject};
@@ -67,7 +68,9 @@ impl Remote {
         let reduce = |PodObject { metadata, spec, status }| {
             let is_ready =
                 status.conditions.iter().any(|own| own.r#type == "Ready" && own.status == "True");
-            (RunningPod::new(&metadata, &spec, &status, formats), is_ready)
+            let mut pod = RunningPod::new(&metadata, &spec, &status, formats);
+            pod.set_read_at(Timestamp::now().as_second());
+            (pod, is_ready)
         };
         while pages
             .next(|item| page.extend(item.object.map(reduce)))
@@ -121,6 +124,7 @@ impl Remote {
                 .map_or(Ok(()), |fault| Err(RemoteError::Request("read it", fault)))?;
             let mut subject = Subject::of(&object.json, namespace).ok_or_else(unknown)?;
             subject.exists = resource.kind == "Pod";
+            subject.read_at = Timestamp::now().as_second();
             subject.selector = object.json.pointer("/spec/selector").and_then(selector_text);
             let mut pod = Vec::from_iter(
                 RunningPod::read(&subject.pod, &PodFormats::default()).filter(|_| subject.exists),

@@ -14,7 +14,7 @@ use super::references::ContainerSpec;
 
 /// How long a kubelet may take to report a probe that has failed.
 const REPORT_SECONDS: i64 = 5;
-/// The kubelet waits this long only before it restarts a container that has failed again and again.
+/// A container that stays down this long has failed several times, so it is not just starting.
 const CRASH_LOOP_SECONDS: i64 = 30;
 
 /// A container that has exited with an error, while another one is ready on its port.
@@ -28,6 +28,8 @@ pub struct PortClash {
     pub exited_at: i64,
     /// Until then, the holder may be about to turn unready, or the other to recover.
     pub certain_at: i64,
+    /// When the pod's reader saw it so, or 0 if it has not said.
+    pub(crate) read_at: i64,
 }
 
 impl PortClash {
@@ -53,7 +55,7 @@ impl PortClash {
                     holders.get(&port).filter(|(_, since, _)| *since <= exited_at)?;
                 let (holder, failing) = ((*holder).clone(), container.name.clone());
                 let certain_at = exited_at.saturating_add(wait + REPORT_SECONDS);
-                Some(Self { holder, failing, port, exited_at, certain_at })
+                Some(Self { holder, failing, port, exited_at, certain_at, read_at: 0 })
             })
         })
     }
@@ -80,7 +82,7 @@ fn failed_end(status: &ContainerStatus) -> Option<&ContainerState> {
     (!status.state.contains_key("running") && end.exit_code != 0).then_some(end)
 }
 
-/// A container that declares its ports and probes another one means its proxy's.
+/// If a container declares its ports and probes another port, the probe goes through its proxy.
 fn needed_ports(container: &ContainerSpec) -> impl Iterator<Item = i32> {
     container.tcp_ports().chain(container.probed_ports().filter(|_| container.ports.is_empty()))
 }

@@ -177,6 +177,13 @@ impl RunningPod {
         Self { namespace: namespace.into(), ..self }
     }
 
+    /// Says at what time the pod had this status, which shows how long a port clash has lasted.
+    pub fn set_read_at(&mut self, now: i64) {
+        if let Some(clash) = &mut self.port_clash {
+            clash.read_at = now;
+        }
+    }
+
     /// Keeps what it has in common with `other` only once.
     pub fn share_with(&mut self, other: &Self) {
         if let (Some(own), Some(other)) = (&mut self.controller, &other.controller) {

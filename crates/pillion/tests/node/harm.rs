@@ -187,4 +187,7 @@ fn a_sidecar_that_takes_the_applications_port_and_only_probes_it_is_rolled_back(
         Ok(status.contains("has failed; move one of them") && status.contains("first   Failed"))
     })
     .unwrap();
+    let name = cluster.run("get pods -l app=cart -o jsonpath={.items[0].metadata.name}").unwrap();
+    let explain = format!("explain {name}");
+    wait_until("its explanation", || Ok(cluster.pillion(&explain).stdout.contains(clash))).unwrap();
 }

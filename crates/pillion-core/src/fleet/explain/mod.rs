@@ -218,6 +218,7 @@ impl Case<'_> {
         let subject = Some(self.subject).filter(|subject| subject.exists)?;
         let mut pod = RunningPod::read(&subject.pod, &self.context.settings.formats)?;
         pod.absent.clone_from(&subject.absent);
+        pod.set_read_at(subject.read_at);
         Some(pod)
     }
 

@@ -34,6 +34,8 @@ pub struct Subject {
     pub claims: Vec<String>,
     /// The objects that an existing pod waits for, and that the caller found to be missing.
     pub absent: Vec<Dependency>,
+    /// When the caller read an existing pod, in Unix seconds.
+    pub read_at: i64,
     /// For a workload of a cluster, the label selector of its pods.
     #[serde(skip)]
     pub selector: Option<String>,

@@ -8,7 +8,6 @@ mod params;
 mod shortage;
 
 use candidates::Candidate;
-use k8s_openapi::jiff::Timestamp;
 pub use overview::{Overview, RolloutSummary, Source, SourceState, Summary, Validity};
 use pillion_yaml::text::{Quoted, truncate};
 use serde::{Deserialize, Serialize};
@@ -261,7 +260,7 @@ impl Assessor<'_> {
             ));
         }
         if let Some(clash) = pod.port_clash.as_ref().filter(|clash| clash.is_caused_by(&owns))
-            && clash.certain_at <= Timestamp::now().as_second()
+            && clash.certain_at <= clash.read_at
         {
             return Some(format!("{clash}; move one of them"));
         }

@@ -173,7 +173,11 @@ fn count_pods(site: &Site<'_>, objects: &impl Inventory, tally: &mut Tally) -> V
     for pod in site.pods.iter().filter(|_| settings.serves(site.name, facts)) {
         let event = |warning: &str| PodEvent::new(pod, "SidecarWarning", warning.to_owned(), now);
         events.extend(pod.warnings(&settings.keys).map(event).filter(|event| event.is_recent));
-        for status in status::assess(&with_absences(pod, objects), catalog, facts, settings) {
+        let mut current = with_absences(pod, objects);
+        if pod.port_clash.is_some() {
+            current.to_mut().set_read_at(now);
+        }
+        for status in status::assess(&current, catalog, facts, settings) {
             // A request for what is not defined was warned of, and its name may be any text.
             let sidecar = if status.is_defined { status.sidecar } else { String::new() };
             if status.state == State::Missed && status.is_defined {
